@@ -1,0 +1,1 @@
+"""volseg inside other programs."""

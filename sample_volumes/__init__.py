@@ -1,0 +1,1 @@
+"""Small simulated scans that ship with volseg."""

@@ -1,0 +1,30 @@
+"""The `volseg` command."""
+
+from typing import Any
+
+import click
+
+from volseg import VolsegError, __version__
+
+
+class _Commands(click.Group):
+    """Turns faults that a user can mend into one line and a non-zero exit."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except VolsegError as error:
+            raise click.ClickException(str(error)) from error
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, prog_name="volseg")
+def main() -> None:
+    """Show every adjacent structure of a CT, MRI or Micro-CT scan in its own colour.
+
+    \b
+    Examples:
+      volseg render sample:engine
+      volseg render knee_dicom/ -o knee.png
+      volseg segment scan.nii.gz -o labels.nii.gz
+    """

@@ -1,0 +1,1 @@
+"""The clusterers of the two papers. They know no files and no pictures."""

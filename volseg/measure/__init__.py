@@ -1,0 +1,1 @@
+"""Measures of the structures in a label map."""

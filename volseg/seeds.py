@@ -1,0 +1,60 @@
+"""Priors: named points that say what belongs together and what does not."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from os import PathLike
+from typing import NamedTuple
+
+import numpy as np
+
+from volseg.errors import VolsegError
+from volseg.volume import Grid
+
+BACKGROUND = "background"
+"""Seeds of this name remove what they lie in."""
+
+
+class Seed(NamedTuple):
+    """A point, x, y, z in LPS millimetres, in the structure of this name."""
+
+    name: str
+    at: tuple[float, float, float]
+
+    def __str__(self) -> str:
+        return f"{self.name!r} at ({', '.join(f'{v:g}' for v in self.at)})"
+
+
+@dataclass(frozen=True)
+class Seeds:
+    """Points with one name end up in one structure; points with different names never do."""
+
+    points: tuple[Seed, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    def voxels(self, grid: Grid) -> np.ndarray:
+        """The array index (n, 3) of each point.
+
+        Raises
+        ------
+        VolsegError
+            If a point lies outside the grid, or two names fall on one voxel.
+        """
+        nearest = np.floor(grid.to_indices(np.reshape([seed.at for seed in self.points], (-1, 3))) + 0.5)
+        inside = ((nearest >= 0) & (nearest < grid.shape)).all(axis=1)
+        if not inside.all():
+            raise VolsegError(f"seed {self.points[inside.argmin()]} lies outside the scan (points are LPS millimetres)")
+        indices = nearest.astype(np.int64)
+        first_on: dict[int, Seed] = {}
+        for seed, voxel in zip(self.points, np.ravel_multi_index(tuple(indices.T), grid.shape).tolist(), strict=True):
+            if (other := first_on.setdefault(voxel, seed)).name != seed.name:
+                raise VolsegError(f"seeds {other} and {seed} lie on the same voxel")
+        return indices
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the seeds as JSON, for `--seeds`."""
+        from volseg.io.seed_files import write_seeds
+
+        write_seeds(self, path)

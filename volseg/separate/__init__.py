@@ -1,0 +1,1 @@
+"""Centroid learning on a voxel grid."""
