@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from volseg import VolsegError, __version__
+from volseg.cli.compare import compare
 
 
 class _Commands(click.Group):
@@ -28,3 +29,6 @@ def main() -> None:
       volseg render knee_dicom/ -o knee.png
       volseg segment scan.nii.gz -o labels.nii.gz
     """
+
+
+main.add_command(compare)
