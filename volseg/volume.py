@@ -62,6 +62,11 @@ class Grid:
         return np.array(self.spacing[::-1])
 
     @property
+    def aspect(self) -> np.ndarray:
+        """Voxel size along z, y, x, in units of the finest."""
+        return self.steps / min(self.spacing)
+
+    @property
     def voxel_volume(self) -> float:
         return float(np.prod(self.spacing))
 

@@ -1,0 +1,98 @@
+"""Work on a scan one block at a time, so that the same functions serve threads, low memory and a cluster."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from itertools import count, product
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from volseg.parallel import thread_map
+from volseg.volume import Box
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+Progress = Callable[[str, int, int], None]
+"""Told the stage, the blocks done and the blocks in all."""
+
+BLOCK = 96
+"""Voxels along a block's edge: its arrays fit a cache, and a halo adds about a quarter."""
+
+
+class Store(Protocol):
+    """An array that is read and written by boxes: numpy in memory, Zarr on disk."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    def __getitem__(self, box: Any, /) -> Any: ...
+    def __setitem__(self, box: Any, values: Any, /) -> None: ...
+
+
+class Workspace:
+    """Where block functions run and keep their arrays: here, threads and memory.
+
+    A block function writes whole blocks only, and never to a store that it reads, so it may run twice.
+    """
+
+    def __init__(self, threads: int | None = None, progress: Progress | None = None) -> None:
+        self.threads, self.progress = threads, progress
+
+    def zeros(self, shape: tuple[int, ...], dtype: DTypeLike) -> Store:
+        return np.zeros(shape, dtype)
+
+    def map(self, stage: str, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """`function` of each item, in order."""
+        done = count(1)
+
+        def reporting(item: Item) -> Result:
+            result = function(item)
+            if self.progress:
+                self.progress(stage, next(done), len(items))
+            return result
+
+        return thread_map(reporting, items, self.threads)
+
+
+def tiles(shape: Sequence[int], size: int | Sequence[int] = BLOCK) -> list[Box]:
+    """Boxes that cover a shape, in C order."""
+    sizes = np.broadcast_to(size, len(shape)).tolist()
+    return list(
+        product(*([slice(a, min(a + s, n)) for a in range(0, n, s)] for n, s in zip(shape, sizes, strict=True)))
+    )
+
+
+def corner(box: Box) -> np.ndarray:
+    return np.array([s.start for s in box])
+
+
+def extent(box: Box) -> tuple[int, ...]:
+    return tuple(s.stop - s.start for s in box)
+
+
+def grown(box: Box, halo: int | Sequence[int] | np.ndarray) -> Box:
+    """A box with a halo round it, which may reach past the scan."""
+    return tuple(slice(s.start - h, s.stop + h) for s, h in zip(box, np.broadcast_to(halo, 3).tolist(), strict=True))
+
+
+def within(box: Box, outer: Box) -> Box:
+    """Where a box lies in the array of a larger one."""
+    return tuple(slice(s.start - o.start, s.stop - o.start) for s, o in zip(box, outer, strict=True))
+
+
+def overlap(box: Box, other: Box) -> Box:
+    return tuple(slice(max(s.start, o.start), min(s.stop, o.stop)) for s, o in zip(box, other, strict=True))
+
+
+def whole(shape: Sequence[int]) -> Box:
+    return tuple(slice(0, n) for n in shape)
+
+
+def read(store: Store, box: Box, dtype: DTypeLike | None = None, beyond: Any = "edge") -> np.ndarray:
+    """A contiguous copy of a box. Past the scan, the edge is repeated, or with "constant" there are zeros."""
+    inside = overlap(box, whole(store.shape))
+    values = np.array(store[inside], dtype, order="C")
+    if inside == box:
+        return values
+    return np.pad(values, [(i.start - s.start, s.stop - i.stop) for i, s in zip(inside, box, strict=True)], beyond)

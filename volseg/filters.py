@@ -1,0 +1,67 @@
+"""Filters on a block with a halo. They run along the flat array, which vectorises, and spoil only the halo.
+
+scipy.ndimage has the same filters, but is ten times slower and takes longer to import than a small scan to separate.
+"""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from volseg.parallel import kernel
+
+TRUNCATE = 2.5
+"""Standard deviations of a Gaussian that are kept."""
+
+
+def strides(block: np.ndarray) -> np.ndarray:
+    """The steps in the flat array to the next voxel along z, y, x."""
+    return np.array([block.shape[1] * block.shape[2], block.shape[2], 1])
+
+
+def reach(sigma: ArrayLike) -> np.ndarray:
+    """The halo, in voxels along each axis, that `smooth` spoils."""
+    return np.broadcast_to(TRUNCATE * np.asarray(sigma) + 0.2, 3).astype(np.int64)
+
+
+def smooth(block: np.ndarray, sigma: ArrayLike) -> np.ndarray:
+    """Gaussian blur of a float32 block; `sigma` is in voxels along each axis."""
+    for stride, width, radius in zip(strides(block), np.broadcast_to(sigma, 3), reach(sigma), strict=True):
+        if radius:
+            taps = np.exp(-0.5 * (np.arange(radius + 1) / width) ** 2)
+            taps /= 2 * taps.sum() - taps[0]
+            blurred = block.copy()
+            _convolve(block.reshape(-1), stride, taps.astype(np.float32), blurred.reshape(-1))
+            block = blurred
+    return block
+
+
+def gradient_magnitude(block: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """Change per unit of length, by central differences. Spoils one voxel of halo."""
+    gradient = np.zeros_like(block)
+    _gradient(block.reshape(-1), strides(block), (0.5 / steps).astype(np.float32), gradient.reshape(-1))
+    return gradient
+
+
+@kernel
+def _convolve(values: np.ndarray, stride: int, taps: np.ndarray, out: np.ndarray) -> None:
+    margin = (len(taps) - 1) * stride
+    for start in range(margin, len(values) - margin, 4096):  # a run that stays in the first cache for every tap
+        run = out[start : min(start + 4096, len(values) - margin)]
+        centre = taps[0]
+        for i in range(len(run)):
+            run[i] *= centre
+        for k in range(1, len(taps)):
+            before, after, tap = values[start - k * stride :], values[start + k * stride :], taps[k]
+            for i in range(len(run)):
+                run[i] += tap * (before[i] + after[i])
+
+
+@kernel
+def _gradient(values: np.ndarray, stride: np.ndarray, scale: np.ndarray, out: np.ndarray) -> None:
+    run = out[stride[0] : len(out) - stride[0]]
+    for axis in range(3):
+        before, after, factor = values[stride[0] - stride[axis] :], values[stride[0] + stride[axis] :], scale[axis]
+        for i in range(len(run)):
+            slope = (after[i] - before[i]) * factor
+            run[i] += slope * slope
+    for i in range(len(run)):
+        run[i] = np.sqrt(run[i])
