@@ -115,7 +115,7 @@ def _gaps_along_axes(labels: np.ndarray, steps: np.ndarray) -> Pairs:
 def _face_to_face(
     plane: np.ndarray, z: int, steps: np.ndarray, last_seen: np.ndarray, keys: np.ndarray, widths: np.ndarray
 ) -> int:
-    """Note where the label on a line of voxels changes. `last_seen[axis, line]` is its last label and where that was."""
+    """Note where the label on a line of voxels changes. `last_seen[axis, line]` is the last label and its place."""
     rows, columns = plane.shape
     found = 0
     for y in range(rows):

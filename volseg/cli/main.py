@@ -6,6 +6,7 @@ import click
 
 from volseg import VolsegError, __version__
 from volseg.cli.compare import compare
+from volseg.cli.segment import segment
 
 
 class _Commands(click.Group):
@@ -32,3 +33,4 @@ def main() -> None:
 
 
 main.add_command(compare)
+main.add_command(segment)

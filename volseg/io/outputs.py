@@ -1,0 +1,171 @@
+"""Choose a writer by extension, and refuse a bad output before any work is done."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+from volseg.errors import VolsegError, import_extra
+from volseg.io.atomic import whole_or_nothing
+
+if TYPE_CHECKING:
+    from volseg.labelmap import LabelMap
+    from volseg.volume import Volume
+
+AnyPath = str | os.PathLike[str]
+
+
+class Format(NamedTuple):
+    """A kind of output file.
+
+    Attributes
+    ----------
+    writer
+        "module:function", imported only when it is needed.
+    takes
+        What the writer takes before the path: an array and its grid, a table, or the whole label map. A picture's
+        writer takes the label map too, and makes its file whole or not at all by itself.
+    companion
+        The extension of a second file that appears beside it.
+    """
+
+    writer: str
+    takes: Literal["array", "table", "labelmap", "picture"]
+    companion: str | None = None
+
+
+_NIFTI = Format("volseg.io.write_images:write_nifti", "array")
+_METAIMAGE = Format("volseg.io.write_images:write_metaimage", "array")
+_TIFF = Format("volseg.io.write_images:write_tiff", "array")
+_SNAP = Format("volseg.io.write_named_labels:write_snap", "labelmap")
+FORMATS = {
+    ".nii.gz": _NIFTI,
+    ".nii": _NIFTI,
+    ".seg.nrrd": Format("volseg.io.write_named_labels:write_slicer", "labelmap"),
+    ".nrrd": Format("volseg.io.write_images:write_nrrd", "array"),
+    ".mha": _METAIMAGE,
+    ".mhd": _METAIMAGE._replace(companion=".zraw"),
+    ".tif": _TIFF,
+    ".tiff": _TIFF,
+    ".vti": Format("volseg.io.write_vtk:write_vti", "labelmap"),
+    ".label": _SNAP,
+    ".txt": _SNAP,
+    ".dcm": Format("volseg.io.write_dicom_seg:write_dicom_seg", "labelmap"),
+    ".stl": Format("volseg.io.write_meshes:write_stl", "labelmap"),
+    ".glb": Format("volseg.io.write_meshes:write_glb", "labelmap"),
+    ".vtp": Format("volseg.io.write_vtk:write_vtp", "labelmap"),
+    ".csv": Format("volseg.io.write_tables:write_csv", "table"),
+    ".json": Format("volseg.io.write_tables:write_json", "table"),
+}
+"""An extension stands before any shorter one that it ends with."""
+SCAN_FORMATS = {extension: kind for extension, kind in FORMATS.items() if kind.takes == "array"}
+TABLE_FORMATS = {extension: kind for extension, kind in FORMATS.items() if kind.takes == "table"}
+STL_HEADER = b"volseg SPACE=LPS"
+"""How our STL files begin. 3D Slicer looks for the second word; the first tells us that we may replace the file."""
+
+
+def save(labelmap: LabelMap, path: AnyPath) -> None:
+    """Write a label map, or what is made from it, as the extension says."""
+    kind = check_output(path, labelmap.volume)
+    if kind.takes == "array":
+        _write(kind, path, labelmap.labels, labelmap.grid)
+    else:
+        _write(kind, path, labelmap.table() if kind.takes == "table" else labelmap)
+
+
+def save_scan(volume: Volume, path: AnyPath) -> None:
+    """Write a scan as it was loaded, and so on the same grid as its labels."""
+    _write(check_output(path, volume, SCAN_FORMATS), path, volume.array, volume.grid)
+
+
+def save_table(table: Mapping[str, Any], path: AnyPath) -> None:
+    """Write a dictionary of columns as CSV or JSON."""
+    _write(check_path(path, TABLE_FORMATS), path, table)
+
+
+def _write(kind: Format, path: AnyPath, *content: Any) -> None:
+    writer: Callable[..., None] = resolve_name(kind.writer)
+    if kind.takes == "picture":
+        writer(*content, path)
+        return
+    with whole_or_nothing(path) as draft:
+        writer(*content, draft)
+
+
+def extension_of(path: AnyPath, formats: Iterable[str] = FORMATS) -> str:
+    """Which of these extensions the path has, in any letter case."""
+    for extension in formats:
+        if Path(path).name.lower().endswith(extension):
+            return extension
+    raise VolsegError(f"cannot write {path}: its extension must be one of {' '.join(formats)}")
+
+
+def check_output(path: AnyPath, volume: Volume | None, formats: Mapping[str, Format] = FORMATS) -> Format:
+    """The format of an output, once it is clear that it can be written for this scan."""
+    kind = check_path(path, formats)
+    check_inputs_kept([path], volume.files if volume else ())
+    if kind is FORMATS[".dcm"] and (volume is None or volume.format != "DICOM"):
+        raise VolsegError(f"cannot write {path}: DICOM SEG refers to the source slices, so the scan must be DICOM")
+    return kind
+
+
+def check_path(path: AnyPath, formats: Mapping[str, Format] = FORMATS) -> Format:
+    """The format of an output, once it is clear that its extension is known and its place can be written to."""
+    extension = extension_of(path, formats)
+    check_place(path, replaces_folder=extension == ".stl")
+    if extension == ".dcm":
+        import_extra("highdicom", "dicom-seg")
+    return formats[extension]
+
+
+def check_place(path: AnyPath, replaces_folder: bool = False) -> None:
+    """Refuse a path where no file can be made, or that holds something which must not be replaced."""
+    target = Path(os.path.realpath(path))
+    try:
+        if not target.parent.is_dir():
+            raise VolsegError(f"cannot write {path}: there is no folder {Path(path).parent}")
+        if replaces_folder and target.exists():
+            if not (target.is_dir() and all(map(_is_disposable, target.iterdir()))):
+                raise VolsegError(f"cannot write the folder {path}: it would replace files that volseg did not write")
+        elif target.exists() and not target.is_file():
+            raise VolsegError(f"cannot write {path}: it is {'a folder' if target.is_dir() else 'not a plain file'}")
+        if target.exists() and not os.access(target, os.W_OK):
+            raise VolsegError(f"cannot write {path}: it is read-only")
+        # Only trying tells: permissions say nothing of a read-only mount or a name that is too long.
+        with tempfile.TemporaryDirectory(prefix=".volseg-", dir=target.parent) as scratch:
+            Path(scratch, target.name).touch()
+    except OSError as error:
+        raise VolsegError(f"cannot write {path}: {error.strerror}") from error
+
+
+def _is_disposable(path: Path) -> bool:
+    """Whether this is an STL file as we wrote it, or what a file browser leaves in a folder."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return path.name in (".DS_Store", "Thumbs.db") or file.read(len(STL_HEADER)) == STL_HEADER
+
+
+def check_inputs_kept(outputs: Iterable[AnyPath], inputs: Iterable[AnyPath]) -> None:
+    """Refuse an output that would replace an input under any of its names, or a file in an input folder."""
+    existing = [file for output in outputs for file in _files_of(output) if file.exists()]
+    if not existing:
+        return
+    kept = {_identity(Path(path)) for path in inputs if os.path.exists(path)}  # noqa: PTH110 (never raises)
+    for file in existing:
+        if kept.intersection(map(_identity, (file, *file.resolve().parents))):
+            raise VolsegError(f"cannot write {file}: it is an input, and would be replaced")
+
+
+def _files_of(output: AnyPath) -> list[Path]:
+    kind = FORMATS.get(Path(output).suffix.lower())
+    return [Path(output), *([Path(output).with_suffix(kind.companion)] if kind and kind.companion else [])]
+
+
+def _identity(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_dev, status.st_ino
