@@ -68,10 +68,14 @@ def palette() -> np.ndarray:
     return np.array(colours)
 
 
-def _oklab(rgb: np.ndarray) -> np.ndarray:
+def linear_light(rgb: np.ndarray) -> np.ndarray:
+    """sRGB from 0 to 255 as amounts of light from 0 to 1."""
     encoded = np.asarray(rgb) / 255
-    linear = np.where(encoded <= 0.04045, encoded / 12.92, ((encoded + 0.055) / 1.055) ** 2.4)
-    return np.cbrt(linear @ np.transpose(_RGB_TO_CONES)) @ np.transpose(_CONES_TO_OKLAB)
+    return np.where(encoded <= 0.04045, encoded / 12.92, ((encoded + 0.055) / 1.055) ** 2.4)
+
+
+def _oklab(rgb: np.ndarray) -> np.ndarray:
+    return np.cbrt(linear_light(rgb) @ np.transpose(_RGB_TO_CONES)) @ np.transpose(_CONES_TO_OKLAB)
 
 
 @kernel

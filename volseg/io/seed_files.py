@@ -1,0 +1,179 @@
+"""Read seeds from volseg's JSON, from 3D Slicer markups or from painted strokes, and write them as JSON."""
+
+import csv
+import json
+import reprlib
+import unicodedata
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from volseg.errors import VolsegError
+from volseg.io.atomic import whole_or_nothing
+from volseg.io.outputs import AnyPath, check_place, extension_of
+from volseg.seeds import BACKGROUND, Seed, Seeds
+from volseg.volume import Grid
+
+VERSION = 1
+MOST_PAINTED_VOXELS = 2_000_000
+"""Far above any strokes; a whole segmentation given by mistake would fill the memory with points."""
+MOST_BYTES = 256 << 20
+"""What that many points take as JSON."""
+SIGNS_TO_LPS = {"LPS": (1, 1, 1), "RAS": (-1, -1, 1)}
+MILLIMETRES = {"mm": 1.0, "um": 1e-3}
+FCSV_SYSTEMS = {"0": "RAS", "1": "LPS"}
+FCSV_COLUMNS = "id,x,y,z,ow,ox,oy,oz,vis,sel,lock,label,desc,associatedNodeID"
+FCSV_STATUS_COLUMN, FCSV_NOT_PLACED = 14, ("0", "1", "3")
+"""Slicer 5 adds a column that its header does not name, and writes points that were never placed."""
+
+
+def read_seeds(path: AnyPath, grid: Grid) -> Seeds:
+    """Seeds for a scan on this grid, from .json, .mrk.json, .fcsv or a label image.
+
+    Raises
+    ------
+    VolsegError
+        If the file is malformed. The message names the point.
+    """
+    file = Path(path)
+    parse = {".json": _from_json, ".fcsv": _from_fcsv}.get(file.suffix.lower())
+    if parse is None:
+        return _from_strokes(file, grid)
+    try:
+        if file.stat().st_size > MOST_BYTES:
+            raise ValueError(f"it is larger than the {MOST_BYTES >> 20} MB that a seeds file may have")
+        return Seeds(tuple(parse(file.read_bytes())))
+    except OSError as error:
+        raise VolsegError(f"{path}: {error.strerror}") from error
+    except json.JSONDecodeError as error:
+        raise VolsegError(
+            f"{path}: not valid JSON at line {error.lineno}, column {error.colno}: {error.msg}"
+        ) from error
+    except UnicodeError as error:
+        raise VolsegError(f"{path}: not UTF-8 text; save it as UTF-8") from error
+    except (ValueError, RecursionError, csv.Error) as error:
+        raise VolsegError(f"{path}: {error}") from error
+
+
+def write_seeds(seeds: Seeds, path: AnyPath) -> None:
+    """Write JSON with one point on each line."""
+    extension_of(path, [".json"])
+    check_place(path)
+    points = (json.dumps({"name": name, "at": [*map(float, at)]}, ensure_ascii=False) for name, at in seeds.points)
+    text = f'{{"version": {VERSION}, "points": [\n' + ",\n".join(f"  {point}" for point in points) + "\n]}\n"
+    with whole_or_nothing(path) as draft:
+        draft.write_text(text, encoding="utf-8", errors="backslashreplace")
+
+
+def _from_json(content: bytes) -> Iterator[Seed]:
+    document = json.loads(content, object_pairs_hook=_without_repeats)
+    if isinstance(document, dict) and "markups" in document:
+        for markup in _objects(document, "markups"):
+            yield from _from_markup(markup)
+        return
+    points = _objects(document, "points")
+    if document.get("version", VERSION) != VERSION:
+        raise ValueError(f'"version" must be {VERSION}, not {reprlib.repr(document["version"])}')
+    for number, point in enumerate(points, 1):
+        yield _seed(f"point {number}", point.get("name"), point.get("at"), SIGNS_TO_LPS["LPS"])
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """JSON lets the last of two equal keys win, which would drop a point without a word."""
+    fields: dict[str, Any] = {}
+    for key, value in pairs:
+        if fields.setdefault(key, value) != value:
+            raise ValueError(f"the key {reprlib.repr(key)} stands twice in one object")
+    return fields
+
+
+def _objects(parent: Any, key: str) -> list[dict[str, Any]]:
+    items = parent.get(key) if isinstance(parent, dict) else None
+    if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
+        raise ValueError(f'expected "{key}": [{{...}}, ...] inside an object')
+    return items
+
+
+def _from_markup(markup: dict[str, Any]) -> Iterator[Seed]:
+    if markup.get("type", "Fiducial") != "Fiducial":
+        raise ValueError(f"seeds must be a point list, not markups of type {reprlib.repr(markup['type'])}")
+    unit = markup.get("coordinateUnits", "mm")
+    size = _choose("coordinateUnits", unit[0] if isinstance(unit, list) and unit else unit, MILLIMETRES)
+    scale = tuple(
+        size * sign for sign in _choose("coordinateSystem", markup.get("coordinateSystem", "LPS"), SIGNS_TO_LPS)
+    )
+    for number, point in enumerate(_objects({"controlPoints": []} | markup, "controlPoints"), 1):
+        if point.get("positionStatus", "defined") == "defined":
+            yield _seed(f"point {number}", point.get("label"), point.get("position"), scale)
+
+
+def _from_fcsv(content: bytes) -> Iterator[Seed]:
+    header = {"columns": FCSV_COLUMNS}
+    rows = csv.reader(content.decode("utf-8-sig").splitlines(keepends=True), skipinitialspace=True, strict=True)
+    points = []
+    for row in rows:
+        cells = [cell.strip() for cell in row]
+        if cells and cells[0].startswith("#"):
+            key, _, value = ",".join(cells).lstrip("#").partition("=")
+            header[key.strip().lower()] = value.strip(" ,")
+        elif any(cells):
+            points.append((rows.line_num, cells))
+    if "coordinatesystem" not in header:
+        raise ValueError('it has no line "# CoordinateSystem = LPS" (or RAS), so its points could lie in either')
+    system = header["coordinatesystem"].upper()
+    scale = _choose("CoordinateSystem", FCSV_SYSTEMS.get(system, system), SIGNS_TO_LPS)
+    columns = header["columns"].lower().split(",")
+    for line, cells in points:
+        if len(columns) == FCSV_STATUS_COLUMN < len(cells) and cells[FCSV_STATUS_COLUMN] in FCSV_NOT_PLACED:
+            continue
+        fields = dict(zip(columns, cells, strict=False))
+        try:
+            at = [float(fields[axis]) for axis in "xyz"]
+        except (KeyError, ValueError):
+            raise ValueError(
+                f"line {line} has no numbers x, y and z between commas: {reprlib.repr(cells[:4])}"
+            ) from None
+        yield _seed(f"line {line}", fields.get("label"), at, scale)
+
+
+def _choose(key: str, value: Any, choices: dict[str, Any]) -> Any:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{key} must be {' or '.join(choices)}, not {reprlib.repr(value)}")
+    return choices[value]
+
+
+def _seed(where: str, name: Any, at: Any, scale: tuple[float, ...]) -> Seed:
+    if type(name) not in (str, int) or not str(name).strip():
+        raise ValueError(f"{where} needs a name, not {reprlib.repr(name)}")
+    if not (isinstance(at, list) and len(at) == 3 and all(type(v) in (int, float) and abs(v) < 1e30 for v in at)):
+        raise ValueError(f"{where} ({reprlib.repr(name)}) needs a place of three numbers, not {reprlib.repr(at)}")
+    x, y, z = (float(value * factor) for value, factor in zip(at, scale, strict=True))
+    return Seed(_tidy(str(name)), (x, y, z))
+
+
+def _tidy(name: str) -> str:
+    """Names that look the same are the same."""
+    name = unicodedata.normalize("NFC", name).strip()
+    return BACKGROUND if name.casefold() == BACKGROUND else name
+
+
+def _from_strokes(file: Path, grid: Grid) -> Seeds:
+    from volseg.io.scans import load_labels
+
+    painted = load_labels(file)
+    if (count := sum(stroke.voxels for stroke in painted.structures)) > MOST_PAINTED_VOXELS:
+        raise VolsegError(f"{file}: {count:,} voxels are painted, and the limit is {MOST_PAINTED_VOXELS:,}")
+    # Strokes may be cropped or on a grid of their own, but an image with no geometry can only mean the scan's.
+    if painted.grid.spacing_known:
+        grid = painted.grid
+    elif painted.grid.shape != grid.shape:
+        raise VolsegError(f"{file} has no voxel size, and does not match the scan: {painted.grid.difference(grid)}")
+    # A name such as "structure 2" would pass for the number of a result.
+    names = {
+        s.label: f"seed {s.label}" if s.name == f"structure {s.label}" else _tidy(s.name) for s in painted.structures
+    }
+    indices = np.argwhere(painted.labels)
+    labels, points = painted.labels[tuple(indices.T)].tolist(), grid.to_points(indices).tolist()
+    return Seeds(tuple(Seed(names[label], (x, y, z)) for label, (x, y, z) in zip(labels, points, strict=True)))

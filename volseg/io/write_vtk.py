@@ -1,0 +1,81 @@
+"""Write labels (VTI) and surfaces (VTP) for ParaView and PyVista."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from vtkmodules.util.numpy_support import numpy_to_vtk
+from vtkmodules.vtkCommonCore import vtkPoints, vtkStringArray
+from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkImageData, vtkPolyData
+from vtkmodules.vtkIOXML import vtkXMLImageDataWriter, vtkXMLPolyDataWriter
+
+from volseg.io.write_images import COMPRESSION_LEVEL
+from volseg.io.write_named_labels import one_line
+
+if TYPE_CHECKING:
+    from volseg.labelmap import LabelMap
+
+
+def write_vti(labelmap: LabelMap, path: Path) -> None:
+    """The labels as the point array "labels"."""
+    grid, image = labelmap.grid, vtkImageData()
+    image.SetDimensions(grid.shape[::-1])
+    image.SetSpacing(grid.spacing)
+    image.SetOrigin(grid.origin)
+    image.SetDirectionMatrix(grid.direction)
+    image.GetPointData().SetScalars(_array("labels", labelmap.labels.ravel()))
+    _write(vtkXMLImageDataWriter(), image, labelmap, path)
+
+
+def write_vtp(labelmap: LabelMap, path: Path) -> None:
+    """All surfaces in one mesh, with the point arrays "labels", "colours" and "normals"."""
+    from volseg.measure.surfaces import surfaces
+
+    points, normals = [np.empty((0, 3), np.float32)], [np.empty((0, 3), np.float32)]
+    triangles, count = [np.empty((0, 3), np.int64)], 0
+    for _, surface in surfaces(labelmap):
+        points.append(surface.points.astype(np.float32))
+        normals.append(surface.normals().astype(np.float32))
+        triangles.append(surface.triangles + np.int64(count))
+        count += len(surface.points)
+    labels = np.repeat(_labels(labelmap), [len(part) for part in points[1:]])
+    mesh, vertices, cells = vtkPolyData(), vtkPoints(), vtkCellArray()
+    vertices.SetData(_array("points", np.concatenate(points)))
+    corners = _array("corners", np.concatenate(triangles).ravel())
+    cells.SetData(3, corners)
+    mesh.SetPoints(vertices)
+    mesh.SetPolys(cells)
+    mesh.GetPointData().SetScalars(_array("colours", labelmap.colours[labels]))
+    mesh.GetPointData().SetNormals(_array("normals", np.concatenate(normals)))
+    mesh.GetPointData().AddArray(_array("labels", labels))
+    _write(vtkXMLPolyDataWriter(), mesh, labelmap, path)
+
+
+def _labels(labelmap: LabelMap) -> np.ndarray:
+    return np.array([structure.label for structure in labelmap.structures], labelmap.labels.dtype)
+
+
+def _array(name: str, values: np.ndarray) -> Any:
+    array = numpy_to_vtk(values)
+    array.SetName(name)
+    return array
+
+
+def _write(writer: Any, data: Any, labelmap: LabelMap, path: Path) -> None:
+    """Write with the structures' labels, names and colours as field data."""
+    names = vtkStringArray()
+    names.SetName("structure_names")
+    for structure in labelmap.structures:
+        names.InsertNextValue(one_line(structure.name))
+    labels = _labels(labelmap)
+    for field in (_array("structure_labels", labels), names, _array("structure_colours", labelmap.colours[labels])):
+        data.GetFieldData().AddArray(field)
+    writer.SetInputData(data)
+    writer.SetCompressionLevel(COMPRESSION_LEVEL)
+    writer.SetHeaderTypeToUInt64()
+    # Through memory, so that a full disk is an OSError and not a log line.
+    writer.WriteToOutputStringOn()
+    writer.Write()
+    path.write_text(writer.GetOutputString(), encoding="utf-8")
