@@ -6,6 +6,7 @@ import click
 
 from volseg import VolsegError, __version__
 from volseg.cli.compare import compare
+from volseg.cli.render import render
 from volseg.cli.segment import segment
 
 
@@ -33,4 +34,5 @@ def main() -> None:
 
 
 main.add_command(compare)
+main.add_command(render)
 main.add_command(segment)

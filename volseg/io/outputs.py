@@ -60,6 +60,7 @@ FORMATS = {
     ".vtp": Format("volseg.io.write_vtk:write_vtp", "labelmap"),
     ".csv": Format("volseg.io.write_tables:write_csv", "table"),
     ".json": Format("volseg.io.write_tables:write_json", "table"),
+    **dict.fromkeys((".png", ".html"), Format("volseg.render.picture:write_picture", "picture")),
 }
 """An extension stands before any shorter one that it ends with."""
 SCAN_FORMATS = {extension: kind for extension, kind in FORMATS.items() if kind.takes == "array"}

@@ -1,0 +1,144 @@
+"""`volseg render`: separate a scan and show it."""
+
+from __future__ import annotations
+
+import re
+import threading
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import volseg
+from volseg.cli.scan_options import scan_options
+from volseg.cli.segment import summary
+from volseg.cli.segment_options import SEGMENT_KEYS, input_files, load_scan, say, segment_options, segment_scan
+from volseg.io.outputs import check_inputs_kept
+from volseg.render.opengl import opengl
+from volseg.render.picture import check_picture, unused_path, write_picture
+
+if TYPE_CHECKING:
+    from volseg import LabelMap
+
+PICTURE_KEYS = (
+    *("show", "hide", "translucent", "context", "clip", "clip_depth", "explode", "colour_by", "colour_map"),
+    *("view", "size", "background", "legend", "scale_bar", "axes", "frames"),
+)
+
+
+def _side(ctx: click.Context, param: click.Parameter, value: str | None) -> str | list[str] | None:
+    return value.split(",") if value and "," in value else value
+
+
+def _size(ctx: click.Context, param: click.Parameter, value: str | None) -> tuple[int, int] | None:
+    if value is None:
+        return None
+    if not (sides := re.fullmatch(r"(\d{1,9})(?:\s*[xX,]\s*(\d{1,9}))?", value.strip())):
+        raise click.BadParameter(f"expected WIDTHxHEIGHT in pixels, such as 1600x1200, not {value!r}")
+    return int(sides[1]), int(sides[2] or sides[1])
+
+
+@click.command()
+@click.argument("scan", required=False)
+@click.option(
+    "-o", "--output", "outputs", metavar="FILE", multiple=True, help="Write this, and open no window. May be repeated."
+)
+@click.option("--slices", metavar="FILE", help="Write a sheet of slices.")
+@click.option("--diagnostic", metavar="FILE", help="Write the figure that explains the materials and the level.")
+@click.option("--labels", type=click.Path(exists=True), help="Draw this label map, and separate nothing.")
+@click.option("--show", metavar="WHICH", multiple=True, help="Draw only these: names, numbers or ranges, as 1,3-5.")
+@click.option("--hide", metavar="WHICH", multiple=True, help="Leave these out.")
+@click.option(
+    "--translucent", metavar="WHICH", multiple=True, help="Draw these like glass, or none.  [default: housings]"
+)
+@click.option("--context/--no-context", default=None, help="Draw flesh faintly.  [default: unless --show or --explode]")
+@click.option("--clip", metavar="SIDE", callback=_side, help="Cut this side away; sides are as for --view.")
+@click.option("--clip-depth", type=float, metavar="SHARE", help="How much --clip cuts, from 0 to 1.  [default: 0.5]")
+@click.option("--explode", type=float, metavar="SHARE", help="Move the structures apart; try 0.5.")
+@click.option("--colour-by", "--color-by", "colour_by", metavar="COLUMN", help="Colour by a column of the table.")
+@click.option(
+    "--colour-map", "--color-map", "colour_map", metavar="NAME", help="A matplotlib colour map.  [default: viridis]"
+)
+@click.option("--view", metavar="SIDE", callback=_side, help="front, back, left, right, top, bottom, or X,Y,Z.")
+@click.option("--size", metavar="WxH", callback=_size, help="In pixels.")
+@click.option("--background", metavar="COLOUR", help="A name, #rrggbb, or transparent.")
+@click.option("--legend/--no-legend", default=None, help="Say what the colours mean.")
+@click.option("--scale-bar", is_flag=True, default=None, help="Add a scale bar.")
+@click.option("--axes", is_flag=True, default=None, help="Add a marker of orientation.")
+@click.option("--frames", type=int, metavar="N", help="Pictures in a turntable.  [default: 60]")
+@segment_options
+@scan_options
+def render(
+    scan: str | None,
+    outputs: tuple[str, ...],
+    slices: str | None,
+    diagnostic: str | None,
+    labels: str | None,
+    **options: Any,
+) -> None:
+    """Separate the structures of a scan and show each in its own colour.
+
+    The viewer opens in a window. With no display, a new PNG is written in the current folder.
+    -o writes a picture (.png, .jpg), a turntable (.gif, .mp4) or a report (.html).
+
+    \b
+    Examples:
+      volseg render sample:engine
+      volseg render knee_dicom/ -o knee.png --legend --scale-bar --background white
+      volseg render engine.nii.gz --explode 0.8 -o engine.gif
+      volseg render grains/ --clip top --colour-by volume -o sizes.png -o report.html
+      volseg render scan.nii.gz --labels labels.nii.gz --hide 1 --view left -o inside.png
+    """
+    from volseg.render.framing import look_and_framing
+
+    if not scan and not labels:
+        raise click.UsageError("give a SCAN, or a label map with --labels")
+    separating = [key for key in SEGMENT_KEYS if key != "threads" and options[key] is not None]
+    if labels and (needless := [*separating, *(["diagnostic"] if diagnostic else [])]):
+        raise click.UsageError(f"--{needless[0]} does not go with --labels, which are drawn as they are")
+    picture = {key: options[key] for key in PICTURE_KEYS if options[key] not in (None, ())}
+    look_and_framing(picture)
+    jobs = [(path, "3d") for path in outputs] + [
+        job for job in ((slices, "slices"), (diagnostic, "diagnostic")) if job[0]
+    ]
+    paths = [str(path) for path, _ in jobs]
+    for path, kind in jobs:
+        check_picture(str(path), kind)
+    if len({Path(path).resolve() for path in paths}) < len(paths):
+        raise click.UsageError("two pictures would be written to one file")
+    check_inputs_kept(paths, [*input_files(options), *filter(None, [labels])])
+
+    trial = threading.Thread(target=opengl, daemon=True)  # beside the work, as it takes a while
+    trial.start()
+    labelmap = _labelmap(scan, labels, paths, options)
+    trial.join()
+    for key in ("show", "hide", "translucent"):
+        if key in picture:
+            picture[key] = _picks(picture[key], labelmap)
+
+    jobs = jobs or [(str(unused_path("volseg", ".png").resolve()), "3d")]
+    if not labels and not opengl().works and any(kind == "3d" for _, kind in jobs):
+        kept = unused_path(Path(str(jobs[0][0])).with_suffix(".labels"), ".nii.gz")
+        labelmap.save(kept)
+        say(f"Wrote {kept}; draw it later with --labels", options)
+    for path, kind in jobs:
+        say(f"Wrote {write_picture(labelmap, str(path), kind=kind, **picture)}", options)
+
+
+def _labelmap(scan: str | None, labels: str | None, outputs: list[str], options: dict[str, Any]) -> LabelMap:
+    volume = load_scan(scan, options) if scan else None
+    check_inputs_kept(outputs, volume.files if volume else ())
+    if labels:
+        return volseg.load_labels(labels, volume)
+    assert volume
+    segmentation = segment_scan(volume, options)
+    if not options["quiet"]:
+        click.echo(summary(segmentation))
+    return segmentation
+
+
+def _picks(values: tuple[str, ...], labelmap: LabelMap) -> list[int]:
+    """Commas part the picks, unless they belong to a name."""
+    names = {structure.name for structure in labelmap.structures}
+    picks = [pick for value in values for pick in ([value] if value in names else value.split(","))]
+    return labelmap.select(pick for pick in picks if pick != "none" or pick in names)

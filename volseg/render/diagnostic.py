@@ -1,0 +1,95 @@
+"""One figure that shows why a scan was separated as it was."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.colors import LogNorm
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+from PIL import Image
+
+from volseg.errors import VolsegError
+from volseg.render.upright import is_hounsfield
+
+if TYPE_CHECKING:
+    from volseg import LabelMap, Segmentation
+
+SIZE = (1440, 560)
+"""In pixels."""
+WIDTH_INCHES = 12
+MARK, LINE, BAND = "#c2410c", "#1d4e89", "#bfe3c6"
+
+
+def has_diagnosis(labelmap: LabelMap) -> bool:
+    """A label map that was read from a file does not say how it came about."""
+    return hasattr(labelmap, "counts")
+
+
+def diagnostic_figure(segmentation: Segmentation, size: tuple[int, int] | None = None) -> Figure:
+    """The materials in the histogram of intensity and gradient, and the number of structures against the level."""
+    if not has_diagnosis(segmentation):
+        raise VolsegError(
+            "the diagnostic figure shows how volseg separated a scan, so it cannot be made from a label file"
+        )
+    width, height = size or SIZE
+    figure = Figure((WIDTH_INCHES, WIDTH_INCHES * height / width), dpi=width / WIDTH_INCHES, layout="constrained")
+    left, right = figure.subplots(1, 2)
+    _materials(left, segmentation)
+    _levels(right, segmentation)
+    return figure
+
+
+def diagnostic_image(segmentation: Segmentation, size: tuple[int, int] | None = None) -> Image.Image:
+    pixels, shape = FigureCanvasAgg(diagnostic_figure(segmentation, size)).print_to_buffer()
+    return Image.frombytes("RGBA", shape, pixels)
+
+
+def _materials(axes: Axes, segmentation: Segmentation) -> None:
+    counts, intensities, gradients = segmentation.histogram
+    shades = LogNorm(1, max(2, counts.max()))
+    mesh = axes.pcolormesh(
+        intensities, gradients, np.ma.masked_less(counts.T, 1), norm=shades, cmap="Blues", rasterized=True
+    )
+    axes.figure.colorbar(mesh, ax=axes, label="voxels", pad=0.01)
+    for name, level in zip(segmentation.material_names, segmentation.material_levels, strict=True):
+        axes.axvline(level, color=MARK, linewidth=1.2, linestyle="--")
+        axes.annotate(
+            f"{name} ({level:.4g})",
+            (level, 0.98),
+            xycoords=("data", "axes fraction"),
+            xytext=(4 if level < np.mean(intensities) else -13, 0),
+            textcoords="offset points",
+            rotation=90,
+            va="top",
+            color=MARK,
+            bbox={"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 1},
+            parse_math=False,
+        )
+    margin = 0.02 * (np.ptp(intensities) or 1)
+    axes.set_xlim(intensities[0] - margin, intensities[-1] + margin)
+    unit = " (HU)" if segmentation.volume and is_hounsfield(segmentation.volume) else ""
+    axes.set(title="Materials: the feet of the arches", xlabel=f"intensity{unit}", ylabel="gradient")
+
+
+def _levels(axes: Axes, segmentation: Segmentation) -> None:
+    levels, counts = segmentation.counts()
+    lowest, highest = segmentation.level_range
+    axes.step(levels, counts, where="post", color=LINE)
+    axes.axvspan(
+        *np.clip(segmentation.surviving, lowest - 1, highest + 1), color=BAND, label="survives longest", zorder=0
+    )
+    axes.plot(segmentation.level, len(segmentation), "o", color=MARK, label=f"this result: {len(segmentation):,}")
+    if len(counts) and min(counts) > 0 and max(counts) > 10 * min(counts):
+        axes.set_yscale("log")
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axes.yaxis.set_minor_formatter(NullFormatter())
+    else:
+        axes.yaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda count, _: f"{count:,.0f}"))
+    axes.set(title="Structures at each level", xlabel="finer  ←  level  →  coarser", ylabel="structures")
+    axes.grid(alpha=0.25)
+    axes.legend(frameon=False, loc="upper right")

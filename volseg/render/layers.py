@@ -1,0 +1,179 @@
+"""The structures as smooth fields on a grid of cubes, from which the volume and the surfaces are both made.
+
+Imports no VTK.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage
+
+from volseg.labelmap import LabelMap
+from volseg.render.look import Look
+from volseg.render.palette import Palette
+from volseg.render.smoothing import REACH_SIGMAS, blur_for, cover_of, resampled
+from volseg.render.upright import direction_of, upright
+from volseg.volume import Box, Grid
+
+DISPLAY_VOXELS = 32_000_000
+"""A larger scan is reduced for display: about one voxel per pixel or two, in 128 MB of texture."""
+LONGEST_AXIS = (128, 1980)
+"""In display voxels. Fewer look blocky; with its margins, more might not fit a texture of 2,048."""
+SURFACE = 128
+"""The cover at a structure's surface."""
+GROOVE = 0.45
+"""How far a structure gives way to a touching one, so that colours never blend on a visible surface."""
+CONTEXT_BLUR = 1.6
+"""Flesh is blurred this much more than structures: only its outline matters."""
+CUT_SLOPE = 85
+"""Cover per voxel across the clipping plane: as steep as at a blurred surface."""
+
+
+class Layer(NamedTuple):
+    """Structures that are drawn alike."""
+
+    cover: np.ndarray
+    """Bytes: 0 outside, `SURFACE` at the surface, 255 inside."""
+    owner: np.ndarray
+    """The label of the nearest structure, wherever there is cover."""
+
+
+class _Part(NamedTuple):
+    label: int
+    array: np.ndarray
+    box: Box
+
+
+@dataclass(frozen=True)
+class Layers:
+    """What is drawn of a label map.
+
+    Attributes
+    ----------
+    grid
+        The display grid: right-handed, with cubes for voxels, just large enough for what is drawn.
+    layers
+        Those of "context", "translucent" and "solid" that have something in them, in this order.
+    palette
+        The colours. Label 0 is the context.
+    moves
+        How far each structure was moved by exploding, x, y, z.
+    """
+
+    grid: Grid
+    layers: dict[str, Layer]
+    palette: Palette
+    moves: dict[int, np.ndarray]
+
+    def outline(self, samples: int = 96) -> np.ndarray:
+        """Points (n, 3) that span what is drawn, for a camera to fit."""
+        stride = max(1, max(self.grid.shape) // samples)
+        drawn = [np.argwhere(layer.cover[::stride, ::stride, ::stride]) for layer in self.layers.values()]
+        indices = np.concatenate([np.empty((0, 3)), *drawn]) * stride
+        return self.grid.to_points(indices if len(indices) > 1 else [(0, 0, 0), self.grid.shape])
+
+    def pick(self, point: np.ndarray, direction: np.ndarray) -> tuple[int, np.ndarray] | None:
+        """The first structure on a line of sight, and where it is hit in the scan. Solid ones come first."""
+        step, reach = self.grid.spacing[0] / 2, np.linalg.norm(self.grid.shape) * self.grid.spacing[0] / 2
+        middle = self.grid.to_points(np.divide(self.grid.shape, 2))
+        line = point + np.outer((middle - point) @ direction + np.arange(-reach, reach, step), direction)
+        indices = np.rint(self.grid.to_indices(line)).astype(int)
+        inside = ((indices >= 0) & (indices < self.grid.shape)).all(axis=1)
+        voxels = tuple(indices[inside].T)
+        for layer in (self.layers[kind] for kind in ("solid", "translucent") if kind in self.layers):
+            if len(hits := np.flatnonzero(layer.cover[voxels] >= SURFACE)):
+                label = int(layer.owner[voxels][hits[0]])
+                return label, line[inside][hits[0]] - self.moves[label]
+        return None
+
+
+def build_layers(labelmap: LabelMap, look: Look | None = None, voxels: int = DISPLAY_VOXELS) -> Layers:
+    """Smooth what `look` shows of a label map onto a display grid of about `voxels` at most."""
+    look = look or Look()
+    palette = look.palette(labelmap)
+    labels, grid = upright(labelmap.labels, labelmap.grid)
+    boxes, glassy = ndimage.find_objects(labels), set(look.glassy(labelmap))
+    parts = [_Part(label, labels, boxes[label - 1]) for label in look.shown(labelmap)]
+    if look.has_context() and (context := labelmap.context) is not None:
+        body = upright((context | (labelmap.labels > 0)).view(np.uint8), labelmap.grid)[0]
+        parts += [_Part(0, body, box) for box in ndimage.find_objects(body)]
+    if not parts:
+        return Layers(grid, {}, palette, {})
+
+    # From here on, positions are millimetres from the first voxel along the array's axes.
+    lows = np.array([[s.start for s in part.box] for part in parts]) * grid.steps
+    highs = np.array([[s.stop - 1 for s in part.box] for part in parts]) * grid.steps
+    shifts = look.explode * (lows + highs - lows.min(axis=0) - highs.max(axis=0)) / 2
+    lows, highs = lows + shifts, highs + shifts
+    step = display_step(highs.max(axis=0) - lows.min(axis=0) + grid.steps, grid.steps, voxels)
+    sigmas = blur_for(grid.steps, step) * np.array([[1 if part.label else CONTEXT_BLUR] for part in parts])
+    corner = (lows - REACH_SIGMAS * sigmas).min(axis=0) - step
+    starts = ((lows - REACH_SIGMAS * sigmas - corner) / step).astype(int)
+    stops = ((highs + REACH_SIGMAS * sigmas - corner) / step).astype(int) + 2
+    shape = tuple(stops.max(axis=0) + 1)
+    display = replace(grid, shape=shape, spacing=(step,) * 3, origin=tuple(grid.to_points(corner / grid.steps)))
+
+    stacks: dict[str, _Stack] = {}
+    for part, low, sigma, start, stop in zip(parts, lows, sigmas / step, starts, stops, strict=True):
+        crop = part.array[part.box]
+        strides = reading_strides(crop.shape, grid.steps, step)
+        mask = crop[:: strides[0], :: strides[1], :: strides[2]] == (part.label or 1)
+        blurred = resampled(mask, (low - corner) / step - start, strides * grid.steps / step, sigma, stop - start)
+        kind = "translucent" if part.label in glassy else "solid" if part.label else "context"
+        if kind not in stacks:
+            stacks[kind] = _Stack(shape, labels.dtype)
+        stacks[kind].add(part.label, cover_of(blurred, sigma), tuple(map(slice, start, stop)))
+
+    layers = {kind: stacks[kind].layer() for kind in ("context", "translucent", "solid") if kind in stacks}
+    if look.clip is not None:
+        kept = _kept_side(display, direction_of(look.clip), look.clip_depth, layers)
+        for layer in layers.values():
+            np.minimum(layer.cover, kept, out=layer.cover)
+    moves = grid.to_points(shifts / grid.steps) - grid.origin
+    return Layers(display, layers, palette, {part.label: move for part, move in zip(parts, moves, strict=True)})
+
+
+def display_step(extent: np.ndarray, steps: np.ndarray, voxels: int) -> float:
+    """The edge of a display voxel, for something of this extent that was scanned with these steps."""
+    wanted = min(max(steps.min(), steps.max() / 2.5), extent.max() / LONGEST_AXIS[0])
+    return float(max(wanted, np.cbrt(extent.prod() / voxels), extent.max() / LONGEST_AXIS[1]))
+
+
+def reading_strides(shape: tuple[int, ...], steps: np.ndarray, step: float) -> np.ndarray:
+    """Detail far below the display's is skipped, except in parts so small that they might be skipped whole."""
+    return np.maximum(1, np.minimum(step // steps, np.floor_divide(shape, 16))).astype(int)
+
+
+class _Stack:
+    """The greatest and the second greatest cover at each voxel."""
+
+    def __init__(self, shape: tuple[int, ...], dtype: np.dtype) -> None:
+        self.first, self.second, self.owner = (
+            np.zeros(shape, np.uint8),
+            np.zeros(shape, np.uint8),
+            np.zeros(shape, dtype),
+        )
+
+    def add(self, label: int, cover: np.ndarray, box: Box) -> None:
+        first, second = self.first[box], self.second[box]
+        np.copyto(self.owner[box], label, where=cover > first, casting="unsafe")
+        np.maximum(second, np.minimum(first, cover), out=second)
+        np.maximum(first, cover, out=first)
+
+    def layer(self) -> Layer:
+        return Layer(self.first - (self.second * np.float32(GROOVE)).astype(np.uint8), self.owner)
+
+
+def _kept_side(grid: Grid, outward: np.ndarray, depth: float, layers: dict[str, Layer]) -> np.ndarray:
+    """The cover of the half space that a cut leaves. Cutting the field, not the picture, gives lit, closed faces."""
+    slopes = (outward @ np.reshape(grid.direction, (3, 3)))[::-1].astype(np.float32)
+    z, y, x = np.ix_(*(slope * np.arange(n, dtype=np.float32) for slope, n in zip(slopes, grid.shape, strict=True)))
+    height = z + y + x
+    drawn = height[
+        np.any([layer.cover > 0 for kind, layer in layers.items() if kind != "context" or len(layers) == 1], 0)
+    ]
+    plane = drawn.max() - depth * np.ptp(drawn) if drawn.size else 0
+    return np.clip(SURFACE + CUT_SLOPE * (plane - height), 0, 255).astype(np.uint8)

@@ -1,0 +1,80 @@
+"""The colours of a picture: each structure's own, or those of a column of the table."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from volseg.errors import VolsegError
+from volseg.labelmap import LabelMap
+
+CONTEXT_COLOUR = (226, 196, 176)
+UNMEASURED_COLOUR = (140, 140, 140)
+MAP_RANGE = (0.08, 1.0)
+"""The part of a colour map that is used: its darkest end would not show shading."""
+TICKS = 5
+
+
+class Palette(NamedTuple):
+    """The colour of each label, and what the colours mean.
+
+    Attributes
+    ----------
+    colours
+        Bytes (highest label + 1, 3). Label 0 has the colour of the context.
+    key
+        Words and their colours, for a legend. With a ramp, its evenly spaced ticks from low to high.
+    title
+        The column that the colours show, if any.
+    ramp
+        For a column of numbers, the colour map from low to high.
+    """
+
+    colours: np.ndarray
+    key: list[tuple[str, tuple[int, ...]]]
+    title: str | None = None
+    ramp: np.ndarray | None = None
+
+
+def by_structure(labelmap: LabelMap, shown: Sequence[int]) -> Palette:
+    colours, names = labelmap.colours.copy(), {s.label: s.name for s in labelmap.structures}
+    colours[0] = CONTEXT_COLOUR
+    return Palette(colours, [(names[label], tuple(colours[label].tolist())) for label in shown])
+
+
+def by_column(labelmap: LabelMap, shown: Sequence[int], column: str, colour_map: str) -> Palette:
+    """Numbers go through the colour map; words and yes or no each get a colour of their own."""
+    from matplotlib import colormaps
+
+    from volseg.colours import palette
+
+    table = labelmap.table()
+    usable = [name for name, values in table.items() if not (len(values) and isinstance(values[0], dict))]
+    if column not in usable:
+        raise VolsegError(f"cannot colour by {column!r}: the columns are {', '.join(usable)}")
+    if colour_map not in colormaps:
+        raise VolsegError(f"{colour_map!r} is no matplotlib colour map: try viridis, plasma, turbo or coolwarm")
+    rows = np.isin(table["label"], shown)
+    labels, values = table["label"][rows], table[column][rows]
+    colours = np.full_like(labelmap.colours, UNMEASURED_COLOUR)
+    colours[0] = CONTEXT_COLOUR
+
+    if values.dtype.kind not in "iuf":
+        words, kinds = np.unique(["unknown" if value is None else str(value) for value in values], return_inverse=True)
+        chosen = np.resize(palette(), (len(words), 3))
+        colours[labels] = chosen[kinds]
+        return Palette(colours, list(zip(words.tolist(), map(tuple, chosen.tolist()), strict=True)), column)
+    known = np.isfinite(values)
+    if not known.any():
+        return Palette(colours, [("unknown", UNMEASURED_COLOUR)], column)
+    ramp = colormaps[colour_map](np.linspace(*MAP_RANGE, 256), bytes=True)[:, :3]
+    low, high = float(values[known].min()), float(values[known].max())
+    colours[labels[known]] = ramp[np.rint(np.interp(values[known], (low, high), (0, 255))).astype(int)]
+    if low == high:
+        return Palette(colours, [(figure(low), tuple(ramp[-1].tolist()))], column)
+    return Palette(colours, [(figure(tick), ()) for tick in np.linspace(low, high, TICKS)], column, ramp)
+
+
+def figure(value: float) -> str:
+    """A measure as it is read at a glance."""
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"

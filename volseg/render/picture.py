@@ -1,0 +1,126 @@
+"""The way in: show a label map, or write a picture of it."""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import asdict
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
+
+from volseg.errors import VolsegError, import_extra
+from volseg.io.atomic import whole_or_nothing
+from volseg.io.outputs import AnyPath, check_inputs_kept, check_place, extension_of
+from volseg.render.opengl import MISSING, opengl
+
+if TYPE_CHECKING:
+    from PIL import Image
+
+    from volseg import LabelMap, Segmentation
+    from volseg.render.framing import Framing
+    from volseg.render.look import Look
+
+STILLS = (".png", ".jpg", ".jpeg")
+MOVIES = (".gif", ".mp4")
+EXTENSIONS = {"3d": (*STILLS, *MOVIES, ".html"), "slices": STILLS, "diagnostic": STILLS}
+"""For each kind of picture."""
+
+
+def plot(labelmap: LabelMap, path: AnyPath | None = None, *, kind: str = "3d", **options: Any) -> Any:
+    """Explore the structures, or write a picture of them.
+
+    Parameters
+    ----------
+    labelmap
+        A `Segmentation`, or any label map.
+    path
+        What to write: a picture (.png, .jpg), a turntable (.gif, .mp4) or a report (.html). With no path the viewer
+        opens, in a window or inline in Jupyter; with no display, a new PNG is written in the current folder.
+    kind
+        "3d", "slices" for a sheet of slices, or "diagnostic" for the figure that explains a segmentation.
+    **options
+        What to show (see `Look`): show, hide, translucent, context, clip, clip_depth, explode, colour_by, colour_map.
+        How (see `Framing`): view, size, background, legend, scale_bar, axes, frames.
+
+    Returns
+    -------
+    The path that was written; or, from a window, the label map with its corrections; or, in Jupyter, the viewer.
+    """
+    if path is None:
+        path = unused_path("volseg", ".png")
+        written = write_picture(labelmap, path, kind=kind, **options)
+        print(f"Wrote {written.resolve()}", file=sys.stderr)
+        return written
+    return write_picture(labelmap, path, kind=kind, **options)
+
+
+def check_picture(path: AnyPath, kind: str = "3d") -> str:
+    """The extension of a picture, once it is clear that it can be written."""
+    if kind not in EXTENSIONS:
+        raise VolsegError(f"the kind of picture must be one of {', '.join(EXTENSIONS)}, not {kind!r}")
+    extension = extension_of(path, EXTENSIONS[kind])
+    check_place(path)
+    if extension == ".mp4":
+        import_extra("imageio_ffmpeg", "video")
+    return extension
+
+
+def unused_path(stem: AnyPath, extension: str) -> Path:
+    """A name for a file that nobody asked for by name, which must replace nothing."""
+    names = (Path(f"{stem}{f'-{number}' * (number > 1)}{extension}") for number in count(1))
+    return next(name for name in names if not name.exists() and not name.is_symlink())
+
+
+def write_picture(labelmap: LabelMap, path: AnyPath, *, kind: str = "3d", **options: Any) -> Path:
+    """Write what `plot` describes, whole or not at all. With no OpenGL, slices stand in for a 3-D picture."""
+    from volseg.render.framing import look_and_framing
+
+    look, framing = look_and_framing(options)
+    path, extension = Path(path), check_picture(path, kind)
+    check_inputs_kept([path], labelmap.volume.files if labelmap.volume else ())
+    if kind == "3d" and not opengl().works:
+        if extension in MOVIES:
+            path, extension = unused_path(path.with_suffix(""), ".png"), ".png"
+        kind = "slices"
+        print(f"{path} shows slices only, because {MISSING}.", file=sys.stderr)
+
+    with whole_or_nothing(path) as draft:
+        if extension == ".html":
+            from volseg.render.report import report
+
+            draft.write_text(report(labelmap, look, framing), "utf-8", "replace")
+        elif extension in MOVIES:
+            _write_turntable(labelmap, look, framing, draft, extension)
+        else:
+            image = still(labelmap, kind, look, framing)
+            keeps_alpha = extension == ".png" and framing.background == "transparent"
+            (image if keeps_alpha else image.convert("RGB")).save(draft, quality=95)
+    return path
+
+
+def still(labelmap: LabelMap, kind: str, look: Look, framing: Framing) -> Image.Image:
+    """One picture of this kind."""
+    if kind == "diagnostic":
+        from volseg.render.diagnostic import diagnostic_image
+
+        return diagnostic_image(cast("Segmentation", labelmap), framing.size)
+    if kind == "slices":
+        from volseg.render.slices import slice_sheet
+
+        return slice_sheet(labelmap, look, framing)
+    from volseg.render.scene import Scene
+    from volseg.render.studio import photographs
+
+    [picture] = photographs(Scene(labelmap, **asdict(look)), framing)
+    return picture
+
+
+def _write_turntable(labelmap: LabelMap, look: Look, framing: Framing, path: Path, extension: str) -> None:
+    from volseg.render.movie import write_gif, write_mp4
+    from volseg.render.scene import Scene
+    from volseg.render.studio import photographs
+
+    # With no GPU, casting rays for every frame would take minutes.
+    scene = Scene(labelmap, surfaces=opengl().in_software, **asdict(look))
+    write = write_gif if extension == ".gif" else write_mp4
+    write(photographs(scene, framing, framing.frames), framing.frames, path)

@@ -1,0 +1,126 @@
+"""One HTML file to send to a colleague: pictures, the table and the diagnostic figure.
+
+It loads nothing and runs nothing. It holds no file name and nothing of a scan's header but its geometry, as
+either may name the patient.
+"""
+
+from __future__ import annotations
+
+import base64
+import io
+from dataclasses import asdict, replace
+from html import escape
+from typing import Any, cast
+
+from PIL import Image
+
+import volseg
+from volseg.labelmap import LabelMap
+from volseg.render.diagnostic import diagnostic_image, has_diagnosis
+from volseg.render.framing import Framing
+from volseg.render.look import Look
+from volseg.render.opengl import MISSING, opengl
+from volseg.render.palette import figure
+from volseg.render.slices import slice_sheet
+
+MAIN_SIZE, SIDE_SIZE = (1200, 800), (480, 480)
+SIDE_VIEWS = ("front", "left", "top")
+COLUMNS = {
+    "material": "material",
+    "volume": "volume ({}³)",
+    "surface_area": "surface ({}²)",
+    "major_length": "length ({})",
+    "sphericity": "sphericity",
+    "intensity_mean": "mean intensity",
+    "contacts": "contacts",
+    "nearest_gap": "nearest gap ({})",
+    "cut_by_border": "cut by border",
+    "survival": "survival",
+}
+_PAGE = """<!doctype html>
+<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<title>volseg report</title>
+<style>
+body {{ font: 15px/1.5 system-ui, sans-serif; color: #1c2026; max-width: 1200px; margin: 2em auto; padding: 0 1em }}
+img {{ display: block; width: 100%; border-radius: 6px }}
+figure {{ margin: 0 0 .6em; flex: 1 }} figcaption, footer, .facts {{ color: #5b6470 }}
+.row {{ display: flex; gap: .6em }} .scroll {{ overflow: auto; max-height: 40em }} footer {{ margin-top: 2em }}
+table {{ border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums }}
+th, td {{ padding: .3em .6em; text-align: right; border-bottom: 1px solid #e2e5ea }}
+th {{ position: sticky; top: 0; background: #f3f5f8 }} th:nth-child(2), td:nth-child(2) {{ text-align: left }}
+i {{ display: inline-block; width: .85em; height: .85em; margin-right: .5em; border-radius: 3px }}
+@media print {{ .scroll {{ max-height: none }} * {{ print-color-adjust: exact }} }}
+</style></head><body>
+<h1>{title}</h1><p class="facts">{facts}</p>
+{pictures}
+<h2>Structures</h2><div class="scroll">{table}</div>
+<h2>Slices</h2>{slices}
+{diagnosis}
+<footer>Made by volseg {version}, which is not a medical device.</footer>
+</body></html>
+"""
+
+
+def report(labelmap: LabelMap, look: Look, framing: Framing) -> str:
+    """The report's HTML."""
+    grid = labelmap.grid
+    facts = "{} × {} × {} voxels".format(*grid.shape[::-1])  # noqa: RUF001
+    facts += " of {:.4g} × {:.4g} × {:.4g} mm".format(*grid.spacing) if grid.spacing_known else " of unknown size"  # noqa: RUF001
+    sheet = slice_sheet(labelmap, look, Framing(background="white"))
+    diagnosis = ""
+    if has_diagnosis(labelmap):
+        image = diagnostic_image(cast("volseg.Segmentation", labelmap))
+        diagnosis = "<h2>How it was separated</h2>" + _figure(image, "Materials, and structures at each level", "PNG")
+    return _PAGE.format(
+        title=f"{len(labelmap):,} structure{'s' * (len(labelmap) != 1)}",
+        facts=facts,
+        pictures=_pictures(labelmap, look, framing) if opengl().works else f"<p>No 3-D pictures: {MISSING}.</p>",
+        table=_table(labelmap, look),
+        slices=_figure(sheet, "The scan under its labels"),
+        diagnosis=diagnosis,
+        version=volseg.__version__,
+    )
+
+
+def _pictures(labelmap: LabelMap, look: Look, framing: Framing) -> str:
+    from volseg.render.scene import Scene
+    from volseg.render.studio import photographs
+
+    scene = Scene(labelmap, **asdict(look))
+    framing = replace(framing, size=framing.size or MAIN_SIZE, legend=True, scale_bar=True, axes=True)
+    [main] = photographs(scene, framing)
+    sides = ""
+    for view in SIDE_VIEWS:
+        [side] = photographs(scene, replace(framing, size=SIDE_SIZE, legend=False, view=view))
+        sides += _figure(side, f"From the {view}")
+    return f'{_figure(main, "Each structure in its colour")}<div class="row">{sides}</div>'
+
+
+def _figure(image: Image.Image, caption: str, kind: str = "WEBP") -> str:
+    file = io.BytesIO()
+    image.save(file, kind, quality=92)
+    source = f"data:image/{kind.lower()};base64,{base64.b64encode(file.getvalue()).decode()}"
+    return f'<figure><img alt="{caption}" src="{source}"><figcaption>{caption}</figcaption></figure>'
+
+
+def _table(labelmap: LabelMap, look: Look) -> str:
+    colours, shown = look.palette(labelmap).colours, set(look.shown(labelmap))
+    rows = [row for row in labelmap.table().rows() if row["label"] in shown]
+    columns = [name for name in COLUMNS if any(cell(row[name]) for row in rows)]
+    unit = "mm" if labelmap.grid.spacing_known else "voxel"
+    lines = ["<tr><th>label<th>name" + "".join(f"<th>{COLUMNS[name].format(unit)}" for name in columns)]
+    for row in rows:
+        swatch = f'<i style="background:#{colours[row["label"]].tobytes().hex()}"></i>'
+        cells = "".join(f"<td>{escape(cell(row[name]))}" for name in columns)
+        lines.append(f"<tr><td>{row['label']}<td>{swatch}{escape(row['name'])}{cells}")
+    return "<table>" + "\n".join(lines) + "</table>"
+
+
+def cell(value: Any) -> str:
+    """A value of the table for reading; empty if it is unknown."""
+    if value is None or value != value:
+        return ""
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return value if isinstance(value, str) else figure(value)

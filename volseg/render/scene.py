@@ -1,0 +1,86 @@
+"""The one scene that pictures, the viewer and the plugins all show."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pyvista as pv
+
+from volseg.labelmap import LabelMap
+from volseg.render.actors import actors_for
+from volseg.render.camera import OBJECT_VIEW, PATIENT_VIEW, aim
+from volseg.render.layers import DISPLAY_VOXELS, build_layers
+from volseg.render.look import Look
+from volseg.render.upright import Side, is_patient
+
+LAMPS = (((-0.5, 0.6, 1), 0.88, True), ((0.9, -0.25, 1), 0.34, False), ((-0.4, -1, 0.5), 0.18, False))
+"""Where each stands as the camera sees it, how bright it is, and whether it makes highlights."""
+
+
+class Scene:
+    """The structures of a label map, ready to be drawn where they lie, in LPS millimetres.
+
+    Parameters
+    ----------
+    labelmap
+        A `Segmentation`, or any label map.
+    surfaces
+        Draw triangles, not a volume. They look alike, and are far quicker to turn with no GPU.
+    voxels
+        About how many voxels to draw at most. A larger scan is reduced, for display only.
+    **look
+        See `Look`: show, hide, translucent, context, clip, clip_depth, explode, colour_by, colour_map.
+
+    Examples
+    --------
+    >>> plotter = pyvista.Plotter()
+    >>> Scene(volseg.segment("sample:engine"), explode=0.5).add_to(plotter)
+    >>> plotter.show()
+    """
+
+    def __init__(
+        self, labelmap: LabelMap, *, surfaces: bool = False, voxels: int = DISPLAY_VOXELS, **look: Any
+    ) -> None:
+        self.labelmap = labelmap
+        self.drawn = build_layers(labelmap, Look(**look), voxels)
+        self.actors = actors_for(self.drawn, surfaces)
+
+    def add_to(self, plotter: pv.BasePlotter) -> Scene:
+        """Add the structures to the plotter's active view. Its camera, lights and background stay its own."""
+        for actor in self.actors:
+            plotter.add_actor(actor, reset_camera=None, render=False)
+        return self
+
+    def remove_from(self, plotter: pv.BasePlotter) -> None:
+        plotter.remove_actor(self.actors, reset_camera=False, render=False)
+
+    @property
+    def default_view(self) -> Side:
+        return PATIENT_VIEW if is_patient(self.labelmap) else OBJECT_VIEW
+
+    def aim(self, plotter: pv.BasePlotter, view: Side | None = None) -> None:
+        """Fill the plotter's active view with the structures, seen from this side."""
+        (width, height), (left, bottom, right, top) = plotter.window_size, plotter.renderer.GetViewport()
+        aspect = width * (right - left) / (height * (top - bottom))
+        aim(plotter.camera, self.default_view if view is None else view, self.drawn.outline(), aspect)
+        plotter.camera_set = True
+
+
+def new_plotter(size: tuple[int, int], background: tuple[int, ...], off_screen: bool) -> pv.Plotter:
+    """A plotter that does not depend on the user's PyVista theme."""
+    theme = pv.themes.Theme()
+    theme.anti_aliasing, theme.multi_samples = None, 0
+    plotter = pv.Plotter(window_size=list(size), off_screen=off_screen, notebook=False, theme=theme, title="volseg")
+    plotter.background_color = background
+    light(plotter.renderer)
+    return plotter
+
+
+def light(renderer: pv.Renderer) -> None:
+    """Lamps that move with the camera. One above the left shoulder models round shapes better than one at the eye."""
+    renderer.remove_all_lights()
+    for position, intensity, shiny in LAMPS:
+        lamp = pv.Light(position=position, intensity=intensity, light_type="camera light")
+        lamp.specular_color = "white" if shiny else "black"
+        renderer.add_light(lamp)
+    renderer.UseFXAAOn()

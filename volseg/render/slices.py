@@ -1,0 +1,167 @@
+"""Slices of the grey scan under its coloured labels. They need no OpenGL.
+
+They are shown as radiologists read them: the patient's left is on the right, and the front or the head is up.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from volseg.labelmap import LabelMap
+from volseg.render.annotations import (
+    ANATOMY_LETTERS,
+    background_colour,
+    draw_scale_bar,
+    font,
+    ink_on,
+    legend,
+    text_size,
+)
+from volseg.render.framing import Framing
+from volseg.render.look import Look
+from volseg.render.upright import is_hounsfield, is_patient, thinned, upright
+from volseg.volume import Volume
+
+PLANES = ("axial", "coronal", "sagittal")
+"""The slices across z, y and x."""
+BONE_WINDOW = (-450.0, 1150.0)
+"""Hounsfield units from black to white: marrow and cortex differ, and flesh is still seen."""
+WINDOW_PERCENTILES = (0.5, 99.9)
+TINT = 0.38
+"""How much of a structure's colour covers the scan. Its outline has the full colour."""
+SHEET_COLUMNS = 5
+SHEET_WIDTH = 1600
+"""In pixels."""
+
+
+def default_window(volume: Volume | None) -> tuple[float, float]:
+    """The intensities that are drawn black and white."""
+    if volume is None:
+        return 0, 1
+    if is_hounsfield(volume):
+        return BONE_WINDOW
+    low, high = np.percentile(thinned(volume.array, 96).astype(float), WINDOW_PERCENTILES).tolist()
+    return low, high if high > low else low + 1
+
+
+class Slices:
+    """A label map, ready to be sliced. Axes and indices are those of `grid`, which is upright."""
+
+    def __init__(self, labelmap: LabelMap, look: Look) -> None:
+        self.labels, self.grid = upright(labelmap.labels, labelmap.grid)
+        self.scan = upright(labelmap.volume.array, labelmap.grid)[0] if labelmap.volume else None
+        self.patient, self.palette = is_patient(labelmap), look.palette(labelmap)
+        self.visible = np.zeros(len(self.palette.colours), bool)
+        self.visible[look.shown(labelmap)] = True
+
+    def extent(self, axis: int) -> np.ndarray:
+        """The width and height of a slice."""
+        return np.delete(self.grid.steps * self.grid.shape, axis)[::-1]
+
+    def _pixel(self, axis: int, size: tuple[int, int], zoom: float) -> float:
+        return float((self.extent(axis) / size).max() / zoom)
+
+    def index_at(
+        self,
+        axis: int,
+        size: tuple[int, int],
+        x: np.ndarray | float,
+        y: np.ndarray | float,
+        centre: np.ndarray,
+        zoom: float = 1,
+    ) -> list[np.ndarray]:
+        """The fractional z, y and x index under a pixel, counted from the top left.
+
+        The slice passes through `centre`, which keeps its place on the screen whatever the zoom.
+        """
+        down, across = (other for other in range(3) if other != axis)
+        middle = centre + ((np.array(self.grid.shape) - 1) / 2 - centre) / zoom
+        per_pixel = self._pixel(axis, size, zoom) / self.grid.steps
+        index = [np.asarray(centre[axis])] * 3
+        index[across] = middle[across] + (np.asarray(x) + 0.5 - size[0] / 2) * per_pixel[across]
+        index[down] = middle[down] + (np.asarray(y) + 0.5 - size[1] / 2) * per_pixel[down] * (1 if down else -1)
+        return index
+
+    def draw(
+        self,
+        axis: int,
+        centre: np.ndarray,
+        size: tuple[int, int],
+        window: tuple[float, float],
+        selected: Collection[int] = (),
+        zoom: float = 1,
+    ) -> Image.Image:
+        """The slice through `centre`, with its caption. Selected structures are outlined in white."""
+        index = self.index_at(axis, size, np.arange(size[0]), np.arange(size[1]), centre, zoom)
+        plane = (slice(None),) * axis + (int(np.clip(np.rint(index.pop(axis)), 0, self.grid.shape[axis] - 1)),)
+        labels = self.labels[plane]
+        inside = np.logical_and.outer(
+            *((at >= -0.5) & (at < n - 0.5) for at, n in zip(index, labels.shape, strict=True))
+        )
+        index = [at.clip(0, n - 1) for at, n in zip(index, labels.shape, strict=True)]
+        labels = labels[np.ix_(*(np.rint(at).astype(int) for at in index))]
+        labels = labels * (inside & self.visible[labels])
+
+        grey = np.zeros(labels.shape, np.float32) if self.scan is None else _interpolated(self.scan[plane], *index)
+        pixels = np.repeat((np.interp(grey, window, (0, 255)) * inside).astype(np.uint8)[..., None], 3, axis=2)
+        covered, padded = labels > 0, np.pad(labels, 1)
+        pixels[covered] = (1 - TINT) * pixels[covered] + TINT * self.palette.colours[labels[covered]]
+        sides = (padded[:-2, 1:-1], padded[2:, 1:-1], padded[1:-1, :-2], padded[1:-1, 2:])
+        outline = covered & (np.any([labels != side for side in sides], axis=0) | (self.scan is None))
+        pixels[outline] = self.palette.colours[labels[outline]]
+        if selected:
+            chosen = [np.isin(array, list(selected)) for array in (labels, *sides)]
+            pixels[np.any(chosen, axis=0) & ~np.all(chosen, axis=0)] = 255
+        image = Image.fromarray(pixels)
+        self._caption(image, axis, centre, zoom)
+        return image
+
+    def _caption(self, image: Image.Image, axis: int, centre: np.ndarray, zoom: float) -> None:
+        (width, height), draw = image.size, ImageDraw.Draw(image)
+        em = max(11, text_size(image.size))
+        name = f"{PLANES[axis]}  " if self.patient else ""
+        place = f"{'zyx'[axis]} = {self.grid.to_points(np.rint(centre))[2 - axis]:.4g}{' mm' * self.grid.spacing_known}"
+        words = [((5, 4), name + place, "la")]
+        if self.patient:
+            left, right = ANATOMY_LETTERS[1 if axis == 2 else 0]
+            top, bottom = ANATOMY_LETTERS[1] if axis == 0 else ANATOMY_LETTERS[2][::-1]
+            words += [((4, height // 2), left, "lm"), ((width - 4, height // 2), right, "rm")]
+            words += [((width // 2, 6 + em), top, "ma"), ((width // 2, height - 3), bottom, "md")]
+        for position, text, anchor in words:
+            draw.text(position, text, "#dfe3ea", font(em), anchor, stroke_width=1, stroke_fill="black")
+        pixel = self._pixel(axis, image.size, zoom)
+        draw_scale_bar(image, pixel, self.grid.spacing_known, ink_on((0, 0, 0, 255)), em)
+
+
+def _interpolated(plane: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    for at in (rows, columns):
+        below, share = at.astype(int), (at % 1).astype(np.float32)[:, None]
+        plane = (plane[below] * (1 - share) + plane[np.minimum(below + 1, len(plane) - 1)] * share).T
+    return plane
+
+
+def slice_sheet(labelmap: LabelMap, look: Look, framing: Framing) -> Image.Image:
+    """A row of slices for each axis, placed so that equal parts of the structures lie between them."""
+    slices, window, gap = Slices(labelmap, look), default_window(labelmap.volume), 4
+    size, background = framing.size, background_colour(framing.background)
+    full_width = size[0] if size else SHEET_WIDTH
+    key_width = legend(slices.palette, (full_width, full_width // 2), background).width * framing.legend
+    width = max(1, (full_width - key_width - gap) // SHEET_COLUMNS - gap)
+    shapes = np.clip([slices.extent(axis)[1] / slices.extent(axis)[0] for axis in range(3)], 0.4, 1.6)
+    heights = (shapes * ((size[1] - 4 * gap) / shapes.sum() if size else width)).astype(int).clip(1).tolist()
+    sheet = Image.new("RGBA", size or (SHEET_WIDTH, sum(heights) + 4 * gap), background)
+    if framing.legend:
+        strip = legend(slices.palette, (full_width, min(full_width // 2, sheet.height)), background)
+        sheet.paste(strip, (full_width - key_width, (sheet.height - strip.height) // 2))
+    sample = thinned(slices.labels, 128)
+    filled = slices.visible[sample]
+    places = np.argwhere(filled if filled.any() else ~filled) * -(-np.array(slices.grid.shape) // 128)
+    centres = np.quantile(places, (np.arange(SHEET_COLUMNS) + 0.5) / SHEET_COLUMNS, axis=0, method="nearest")
+    for axis, height in enumerate(heights):
+        for column, centre in enumerate(centres):
+            corner = (gap + column * (width + gap), sum(heights[:axis]) + (axis + 1) * gap)
+            sheet.paste(slices.draw(axis, centre, (width, height), window), corner)
+    return sheet
