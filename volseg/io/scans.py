@@ -1,65 +1,142 @@
-"""Load scans and label maps."""
+"""Load scans and label maps. The readers are in `volseg.io.inputs`."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from volseg.errors import VolsegError
+from volseg.io.inputs.geometry import rectangular
+from volseg.io.inputs.opening import opened
+from volseg.io.inputs.repairs import repaired
+from volseg.io.inputs.source import Request, Source, voxel_type
 from volseg.labelmap import LabelMap
 from volseg.volume import Grid, Volume
 
+UNKNOWN_SPACING = "The voxel size is unknown, so lengths are in voxels; --spacing sets it."
 
-def _from_sitk(image: Any, files: tuple[Path, ...] = ()) -> Volume:
-    import SimpleITK as sitk
-
-    array = sitk.GetArrayFromImage(image)
-    return Volume(array, Grid(array.shape, image.GetSpacing(), image.GetOrigin(), image.GetDirection()), files=files)
+Spacing = float | Sequence[float]
 
 
 def load(
-    path: Any, *, spacing: Any = None, series: Any = None, frame: Any = None, shape: Any = None, dtype: Any = None
+    path: str | PathLike[str],
+    *,
+    spacing: Spacing | None = None,
+    series: str | int | None = None,
+    frame: int | None = None,
+    shape: Sequence[int] | None = None,
+    dtype: DTypeLike | None = None,
 ) -> Volume:
-    """Read a scan."""
-    import SimpleITK as sitk
+    """Read a scan.
 
+    Parameters
+    ----------
+    path
+        A file, a folder, a zip file, or "sample:engine" or "sample:knee".
+    spacing
+        The voxel size along x, y, z in millimetres, in place of the file's. One number makes cubes.
+    series
+        Which of several series, stacks or arrays: its number or name, or a part of its description.
+    frame
+        Which time point, echo or channel, from 0.
+    shape, dtype
+        The size of a raw file along x, y, z, with x running fastest, and its voxel type.
+
+    Returns
+    -------
+    Volume
+        On an even grid with right angles. Its `notes` say what was chosen or repaired.
+
+    Raises
+    ------
+    VolsegError
+        If the scan is damaged, ambiguous or too large, in one line that names the file and the cause.
+
+    Examples
+    --------
+    >>> load("sample:knee").grid.spacing
+    (1.0, 1.0, 1.25)
+    """
+    with open_scan(path, Request(_triple(spacing), series, frame, shape, dtype)) as source:
+        array, repairs = repaired(source.read(), source.modality, in_place=True)
+        if source.compact and array.dtype == np.int32 and array.min() >= -(2**15) and array.max() < 2**15:
+            array = array.astype(np.int16)
+    return Volume(array, source.grid, source.modality, source.notes + repairs, source.files, source.format)
+
+
+@contextmanager
+def open_scan(path: str | PathLike[str], request: Request) -> Iterator[Source]:
+    """A scan's size, type and geometry, and a way to read its slices. NaN and undeclared padding are still in them."""
+    file, notes = Path(path), []
     if str(path).startswith("sample:"):
-        import volseg_samples
+        from volseg_samples import FILES
 
-        path = Path(volseg_samples.__file__).with_name(f"simulated_{str(path)[7:]}.nii.gz")
-    path = Path(path)
-    if not path.exists():
-        raise VolsegError(f"{path}: no such file or folder")
-    names = sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(path)) if path.is_dir() else [str(path)]
-    try:
-        image = sitk.ReadImage(names if path.is_dir() else names[0])
-    except RuntimeError as error:
-        raise VolsegError(f"{path}: cannot be read") from error
-    if spacing is not None:
-        image.SetSpacing(spacing)
-    return _from_sitk(image, tuple(map(Path, names)))
+        if (name := str(path).removeprefix("sample:")) not in FILES:
+            raise VolsegError(f"there is no {path}; the samples are {' and '.join(f'sample:{key}' for key in FILES)}")
+        file, notes = FILES[name], [f"This {name} is simulated; it is not a real scan."]
+    elif not str(path):
+        raise VolsegError("the scan's path is empty")
+    with opened(file, request) as stored:
+        source = rectangular(stored, labels=request.labels).noting(*notes)
+        source = replace(source, grid=_respaced(source.grid, request.spacing))
+        yield source if source.grid.spacing_known else source.noting(UNKNOWN_SPACING)
 
 
-def as_volume(scan: Any, *, spacing: Any = None) -> Volume:
-    """A path, Volume, SimpleITK image, PyVista image or array as a Volume."""
-    if isinstance(scan, Volume):
-        return scan
-    if isinstance(scan, str | Path):
+def as_volume(scan: Any, *, spacing: Spacing | None = None) -> Volume:
+    """A path, `Volume`, SimpleITK image, PyVista `ImageData` or array (z, y, x) as a `Volume`.
+
+    The voxels are shared with `scan`, and are never changed. They are copied only where they need a repair, or are
+    not contiguous or of a native type.
+    """
+    if isinstance(scan, str | PathLike):
         return load(scan, spacing=spacing)
-    if hasattr(scan, "GetPixelID"):
-        return _from_sitk(scan)
-    if hasattr(scan, "direction_matrix"):
-        array = np.asarray(scan.active_scalars).reshape(scan.dimensions[::-1])
-        return Volume(array, Grid(array.shape, scan.spacing, scan.origin, scan.direction_matrix))
-    array = np.asarray(scan)
-    return Volume(
-        array, Grid(array.shape, (1, 1, 1) if spacing is None else spacing, spacing_known=spacing is not None)
-    )
+    from volseg.io.inputs.in_memory import from_object
+
+    try:
+        volume = scan if isinstance(scan, Volume) else from_object(scan)
+    except VolsegError as error:
+        raise VolsegError(f"the {type(scan).__name__} given as a scan: {error}") from error
+    array = np.ascontiguousarray(volume.array, voxel_type(volume.array.dtype))
+    array, repairs = repaired(array, volume.modality, in_place=False)
+    if array is volume.array and spacing is None:
+        return volume
+    notes = tuple(note for note in volume.notes if spacing is None or note != UNKNOWN_SPACING)
+    return replace(volume, array=array, grid=_respaced(volume.grid, _triple(spacing)), notes=notes + repairs)
 
 
-def load_labels(path: Any, volume: Volume | None = None) -> LabelMap:
-    """Read a label map."""
-    loaded = load(path)
-    return LabelMap(loaded.array.astype(np.min_scalar_type(int(loaded.array.max()))), loaded.grid, volume)
+def load_labels(path: str | PathLike[str], volume: Volume | None = None) -> LabelMap:
+    """Read a label map, with the names that a .seg.nrrd file or a DICOM segmentation gives.
+
+    With a `volume` the result lies on that scan's grid; a map that is cropped or flipped is put back on it.
+
+    Raises
+    ------
+    VolsegError
+        If the file holds anything but whole numbers from 0 up, or its voxels are not the scan's.
+    """
+    from volseg.io.inputs.labels import as_labels, onto
+
+    with open_scan(path, Request(labels=True)) as source:
+        labels = as_labels(source.read())
+        labels = onto(labels, source, volume.grid) if volume else labels
+    return LabelMap(labels, volume.grid if volume else source.grid, volume, source.names)
+
+
+def _triple(spacing: Spacing | None) -> tuple[float, ...] | None:
+    if spacing is None:
+        return None
+    try:
+        return Grid((1, 1, 1), tuple(np.broadcast_to(np.asarray(spacing, float), 3))).spacing
+    except (TypeError, ValueError):
+        raise VolsegError(f"the spacing must be one number or three (x, y, z), not {spacing!r}") from None
+
+
+def _respaced(grid: Grid, spacing: Sequence[float] | None) -> Grid:
+    return grid if spacing is None else replace(grid, spacing=tuple(spacing), spacing_known=True)
