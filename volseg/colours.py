@@ -18,9 +18,9 @@ FIRST_CHOICES = (
     "4a5fcb b8409a 1f8a78 f7bfa0 a9cdf5 8f9130 a5e8c3 9e3a48 d5b8f2 2a7296"
 )
 """Colours that shade well on white and on black, in order of preference. None is grey, as the scan is."""
-PALETTE_SIZE = 64
-"""Up to this many structures all differ. More colours than this cannot be told apart anyway."""
-LIGHTNESS_RANGE, CHROMA_RANGE = (0.55, 0.88), (0.07, 0.18)
+ALL_DIFFER, PALETTE_SIZE = 64, 96
+"""Up to the first number, no two structures share a colour. The palette is larger, so that the last has a choice."""
+LIGHTNESS_RANGE, CHROMA_RANGE = (0.55, 0.88), (0.08, 0.18)
 """In Oklab, where the rest of the palette is taken from: not murky, washed out or glaring."""
 LIGHTNESS_WEIGHT = 0.5
 """Shading changes lightness, so a difference in it counts for less than one in hue."""
@@ -40,7 +40,7 @@ def choose_colours(labelmap: LabelMap) -> np.ndarray:
     volumes = np.array([0] + [structure.voxels for structure in labelmap.structures]) * labelmap.grid.voxel_volume
     gaps = _gaps_along_axes(labelmap.consecutive, labelmap.grid.steps)
     starts, neighbours, widths = gaps.where(are_near(gaps, volumes, labelmap.grid.steps)).by_structure(len(labels))
-    likeness = np.maximum(CLEARLY_DIFFERENT - difference(palette()[:, None], palette()), 0) ** 2
+    likeness = np.maximum(CLEARLY_DIFFERENT - difference(palette()[:, None], palette()), 0) ** 4  # the worst counts
     largest_first = 1 + np.argsort(-volumes[1:], kind="stable")
     choices = _choose(largest_first, starts, neighbours, np.where(widths > 0, NEAR_WEIGHT, 1), likeness)
     lookup = np.zeros((max(labels, default=0) + 1, 3), np.uint8)
@@ -86,10 +86,10 @@ def _choose(
     colours = len(likeness)
     choices = np.full(len(order) + 1, -1)
     uses = np.zeros(colours, np.int64)
-    for turn, structure in enumerate(order):
+    for structure in order:
         least = (np.inf, 0, 0)
         for colour in range(colours):
-            if turn < colours and uses[colour]:
+            if uses[colour] and len(order) <= ALL_DIFFER:
                 continue
             clash = 0.0
             for k in range(starts[structure], starts[structure + 1]):

@@ -13,6 +13,7 @@ from volseg import VolsegError
 from volseg.cli.scan_options import scan_options
 from volseg.cli.segment_options import input_files, load_scan, say, segment_options, segment_scan
 from volseg.io import outputs as out
+from volseg.io.names import one_line
 
 if TYPE_CHECKING:
     from volseg import LabelMap
@@ -150,7 +151,7 @@ def summary(labelmap: LabelMap) -> str:
     grid, shown = labelmap.grid, labelmap.structures[:ROWS_SHOWN]
     columns = {
         "label": [str(s.label) for s in shown],
-        "name": [s.name if s.name.isprintable() else repr(s.name) for s in shown],
+        "name": [one_line(s.name) for s in shown],
         "material": [s.material or "" for s in shown],
         "voxels": [f"{s.voxels:,}" for s in shown],
         "volume (mm3)": [_figure(s.voxels * grid.voxel_volume) if grid.spacing_known else "" for s in shown],

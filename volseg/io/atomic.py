@@ -1,9 +1,10 @@
 """Outputs appear whole or not at all."""
 
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from volseg.errors import VolsegError
@@ -36,6 +37,9 @@ def whole_or_nothing(path: str | os.PathLike[str]) -> Iterator[Path]:
 
 
 def _replace(target: Path, draft: Path, aside: Path) -> None:
+    if target.exists():
+        with suppress(PermissionError):  # some file systems have no permissions to keep
+            shutil.copymode(target, draft)
     try:
         if draft.is_dir() and target.is_dir():
             target.replace(aside)

@@ -12,6 +12,7 @@ import numpy as np
 
 from volseg.errors import VolsegError
 from volseg.io.atomic import whole_or_nothing
+from volseg.io.names import one_line
 from volseg.io.outputs import AnyPath, check_place, extension_of
 from volseg.seeds import BACKGROUND, Seed, Seeds
 from volseg.volume import Grid
@@ -44,7 +45,7 @@ def read_seeds(path: AnyPath, grid: Grid) -> Seeds:
     try:
         if file.stat().st_size > MOST_BYTES:
             raise ValueError(f"it is larger than the {MOST_BYTES >> 20} MB that a seeds file may have")
-        return Seeds(tuple(parse(file.read_bytes())))
+        return parse(file.read_bytes())
     except OSError as error:
         raise VolsegError(f"{path}: {error.strerror}") from error
     except json.JSONDecodeError as error:
@@ -62,22 +63,23 @@ def write_seeds(seeds: Seeds, path: AnyPath) -> None:
     extension_of(path, [".json"])
     check_place(path)
     points = (json.dumps({"name": name, "at": [*map(float, at)]}, ensure_ascii=False) for name, at in seeds.points)
-    text = f'{{"version": {VERSION}, "points": [\n' + ",\n".join(f"  {point}" for point in points) + "\n]}\n"
+    level = f'"level": {float(seeds.level)}, ' if seeds.level else ""
+    text = f'{{"version": {VERSION}, {level}"points": [\n' + ",\n".join(f"  {point}" for point in points) + "\n]}\n"
     with whole_or_nothing(path) as draft:
         draft.write_text(text, encoding="utf-8", errors="backslashreplace")
 
 
-def _from_json(content: bytes) -> Iterator[Seed]:
+def _from_json(content: bytes) -> Seeds:
     document = json.loads(content, object_pairs_hook=_without_repeats)
     if isinstance(document, dict) and "markups" in document:
-        for markup in _objects(document, "markups"):
-            yield from _from_markup(markup)
-        return
+        return Seeds(tuple(seed for markup in _objects(document, "markups") for seed in _from_markup(markup)))
     points = _objects(document, "points")
     if document.get("version", VERSION) != VERSION:
         raise ValueError(f'"version" must be {VERSION}, not {reprlib.repr(document["version"])}')
-    for number, point in enumerate(points, 1):
-        yield _seed(f"point {number}", point.get("name"), point.get("at"), SIGNS_TO_LPS["LPS"])
+    if not _is_number(level := document.get("level", 0)):
+        raise ValueError(f'"level" must be a number, not {reprlib.repr(level)}')
+    seeds = (_seed(f"point {k}", p.get("name"), p.get("at"), SIGNS_TO_LPS["LPS"]) for k, p in enumerate(points, 1))
+    return Seeds(tuple(seeds), float(level))
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -109,7 +111,7 @@ def _from_markup(markup: dict[str, Any]) -> Iterator[Seed]:
             yield _seed(f"point {number}", point.get("label"), point.get("position"), scale)
 
 
-def _from_fcsv(content: bytes) -> Iterator[Seed]:
+def _from_fcsv(content: bytes) -> Seeds:
     header = {"columns": FCSV_COLUMNS}
     rows = csv.reader(content.decode("utf-8-sig").splitlines(keepends=True), skipinitialspace=True, strict=True)
     points = []
@@ -125,6 +127,7 @@ def _from_fcsv(content: bytes) -> Iterator[Seed]:
     system = header["coordinatesystem"].upper()
     scale = _choose("CoordinateSystem", FCSV_SYSTEMS.get(system, system), SIGNS_TO_LPS)
     columns = header["columns"].lower().split(",")
+    seeds = []
     for line, cells in points:
         if len(columns) == FCSV_STATUS_COLUMN < len(cells) and cells[FCSV_STATUS_COLUMN] in FCSV_NOT_PLACED:
             continue
@@ -135,7 +138,8 @@ def _from_fcsv(content: bytes) -> Iterator[Seed]:
             raise ValueError(
                 f"line {line} has no numbers x, y and z between commas: {reprlib.repr(cells[:4])}"
             ) from None
-        yield _seed(f"line {line}", fields.get("label"), at, scale)
+        seeds.append(_seed(f"line {line}", fields.get("label"), at, scale))
+    return Seeds(tuple(seeds))
 
 
 def _choose(key: str, value: Any, choices: dict[str, Any]) -> Any:
@@ -145,17 +149,21 @@ def _choose(key: str, value: Any, choices: dict[str, Any]) -> Any:
 
 
 def _seed(where: str, name: Any, at: Any, scale: tuple[float, ...]) -> Seed:
-    if type(name) not in (str, int) or not str(name).strip():
+    if type(name) not in (str, int) or not _tidy(str(name)):
         raise ValueError(f"{where} needs a name, not {reprlib.repr(name)}")
-    if not (isinstance(at, list) and len(at) == 3 and all(type(v) in (int, float) and abs(v) < 1e30 for v in at)):
+    if not (isinstance(at, list) and len(at) == 3 and all(map(_is_number, at))):
         raise ValueError(f"{where} ({reprlib.repr(name)}) needs a place of three numbers, not {reprlib.repr(at)}")
     x, y, z = (float(value * factor) for value, factor in zip(at, scale, strict=True))
     return Seed(_tidy(str(name)), (x, y, z))
 
 
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float) and abs(value) < 1e30  # not NaN, nor an integer too long for a float
+
+
 def _tidy(name: str) -> str:
     """Names that look the same are the same."""
-    name = unicodedata.normalize("NFC", name).strip()
+    name = unicodedata.normalize("NFC", one_line(name)).strip()
     return BACKGROUND if name.casefold() == BACKGROUND else name
 
 

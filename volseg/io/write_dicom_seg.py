@@ -15,7 +15,7 @@ from pydicom.sr.coding import Code
 
 from volseg import __version__
 from volseg.errors import VolsegError
-from volseg.io.write_named_labels import one_line
+from volseg.io.names import one_line
 
 if TYPE_CHECKING:
     from volseg.labelmap import LabelMap, Structure
@@ -24,8 +24,10 @@ MOST_SEGMENTS = 65535
 LABEL_BYTES = 64
 SERIES_NUMBER = 1000
 """After the scanner's own series."""
-MAY_BE_EMPTY = ("PatientID", "PatientName", "PatientBirthDate", "PatientSex", "AccessionNumber", "StudyID")
-MAY_BE_EMPTY += ("StudyDate", "StudyTime")
+MAY_BE_EMPTY = (
+    *("PatientID", "PatientName", "PatientBirthDate", "PatientSex"),
+    *("AccessionNumber", "StudyID", "StudyDate", "StudyTime"),
+)
 """DICOM wants these present, if only empty, but anonymisers drop them."""
 TISSUE, BONE = Code("85756007", "SCT", "Tissue"), Code("3138006", "SCT", "Bone")
 

@@ -5,16 +5,12 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from volseg.io.names import one_line
 from volseg.io.write_images import write_nrrd
 from volseg.measure.moments import index_boxes
 
 if TYPE_CHECKING:
     from volseg.labelmap import LabelMap
-
-
-def one_line(name: str) -> str:
-    """A name that cannot end its line in a header and begin another."""
-    return "".join(character if character.isprintable() else " " for character in name)
 
 
 def write_slicer(labelmap: LabelMap, path: Path) -> None:

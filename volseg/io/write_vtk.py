@@ -11,8 +11,8 @@ from vtkmodules.vtkCommonCore import vtkPoints, vtkStringArray
 from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkImageData, vtkPolyData
 from vtkmodules.vtkIOXML import vtkXMLImageDataWriter, vtkXMLPolyDataWriter
 
+from volseg.io.names import one_line
 from volseg.io.write_images import COMPRESSION_LEVEL
-from volseg.io.write_named_labels import one_line
 
 if TYPE_CHECKING:
     from volseg.labelmap import LabelMap

@@ -4,6 +4,8 @@ Counting voxel faces makes a ball half as large again. Here each face counts by 
 normal, which sums to the true area of a plane at any slant.
 """
 
+from itertools import chain
+
 import numpy as np
 
 from volseg.measure.pairs import Pairs, collect_pairs, pair_key, reduce_keys
@@ -23,7 +25,7 @@ def shared_areas(labels: np.ndarray, steps: np.ndarray) -> Pairs:
     offsets, weights = map(np.array, zip(*map(_stencil, range(3)), strict=True))
     jumps = offsets @ strides
 
-    def measure_slab(start: int) -> tuple[np.ndarray, np.ndarray]:
+    def measure_slab(start: int) -> list[tuple[np.ndarray, np.ndarray]]:
         stop = min(start + SLAB, len(labels))
         low, high = max(start - _MARGIN, 0), min(stop + _MARGIN, len(labels))
         margins = [(_MARGIN - (start - low), _MARGIN - (high - stop)), (_MARGIN, _MARGIN), (_MARGIN, _MARGIN)]
@@ -34,9 +36,9 @@ def shared_areas(labels: np.ndarray, steps: np.ndarray) -> Pairs:
         for z in range(_MARGIN, _MARGIN + stop - start + (stop == len(labels))):
             found = _weigh_faces(flat, z, strides, jumps, weights, steps, keys, areas)
             parts.append(reduce_keys(keys[:found], areas[:found], np.add))
-        return reduce_keys(*map(np.concatenate, zip(*parts, strict=True)), np.add)
+        return parts
 
-    return collect_pairs(thread_map(measure_slab, range(0, len(labels), SLAB)), np.add)
+    return collect_pairs(chain.from_iterable(thread_map(measure_slab, range(0, len(labels), SLAB))), np.add)
 
 
 def _stencil(axis: int) -> tuple[np.ndarray, np.ndarray]:

@@ -21,6 +21,8 @@ PASS_BAND, ITERATIONS = 0.01, 30
 """Of the windowed sinc filter: enough to take the terraces out of 3 mm slices."""
 MOST_SHIFT = 0.48
 """How far smoothing may move a vertex along an axis, in voxels. At a half, a wall one voxel thick could close up."""
+KEPT_AREA = 0.4
+"""Smoothing that leaves a point less than this share of its area is pinching off a wire, not taking out a step."""
 BATCH = 256
 """Structures whose surfaces are held in memory at once."""
 
@@ -33,14 +35,16 @@ class Surface(NamedTuple):
 
     def normals(self) -> np.ndarray:
         """The outward unit normal at each point."""
-        sums = np.zeros_like(self.points)
-        _add_normals(self.points, self.triangles, sums)
-        return unit(sums)
+        return unit(_area_normals(self.points, self.triangles))
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
     """Vectors (n, 3) at length 1; one of no length stays 0."""
-    return vectors / np.maximum(np.sqrt(np.einsum("ij,ij->i", vectors, vectors)), 1e-300)[:, None]
+    return vectors / np.maximum(np.sqrt(_dots(vectors, vectors)), 1e-300)[:, None]
+
+
+def _dots(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->i", a, b)
 
 
 def surfaces(labelmap: LabelMap) -> Iterator[tuple[Structure, Surface]]:
@@ -80,44 +84,35 @@ def _wrap(mask: np.ndarray, voxels: int) -> Surface:
     smoother.Update()
     triangles = vtk_to_numpy(contour.GetOutput().GetPolys().GetConnectivityArray()).reshape(-1, 3).astype(np.int32)
     rough = vtk_to_numpy(contour.GetOutput().GetPoints().GetData()).astype(float)
-    points = rough + (vtk_to_numpy(smoother.GetOutput().GetPoints().GetData()) - rough).clip(-MOST_SHIFT, MOST_SHIFT)
+    smooth = vtk_to_numpy(smoother.GetOutput().GetPoints().GetData()).astype(float)
 
-    # Smoothing shrinks what is small or thin. Where it has left little, the rough surface says which way is out.
-    outward = np.zeros_like(points)
-    _add_normals(points, triangles, outward)
-    _add_normals(rough, triangles, outward)
-    outward = unit(outward)
+    # Smoothing shrinks what is small or thin: hold it back where it would take most of the area, and make up the rest.
+    before, after = _area_normals(rough, triangles), _area_normals(smooth, triangles)
+    trust = (_dots(before, after) / (KEPT_AREA * _dots(before, before))).clip(0, 1)
+    points = rough + trust[:, None] * (smooth - rough).clip(-MOST_SHIFT, MOST_SHIFT)
+    outward = unit(before + after)
     return Surface(points + _offset_for_volume(points, triangles, outward, voxels) * outward, triangles)
 
 
 @kernel
-def _corner(points: np.ndarray, index: int) -> tuple[float, float, float]:
-    return points[index, 0], points[index, 1], points[index, 2]
-
-
-@kernel
-def _cross(a: tuple[float, ...], b: tuple[float, ...]) -> tuple[float, float, float]:
-    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
-
-
-@kernel
-def _add_normals(points: np.ndarray, triangles: np.ndarray, sums: np.ndarray) -> None:
-    """Add the normals of the triangles around each point, weighted by area."""
+def _area_normals(points: np.ndarray, triangles: np.ndarray) -> np.ndarray:
+    """For each point, the summed normals of its triangles, each as long as twice the triangle's area."""
+    sums = np.zeros(points.shape)
     for triangle in range(len(triangles)):
-        for k in range(3):
-            # Around a point, the cross products of the opposite edges' ends add up to just that.
-            a, b = triangles[triangle, (k + 1) % 3], triangles[triangle, (k + 2) % 3]
-            normal = _cross(_corner(points, a), _corner(points, b))
-            for axis in range(3):
-                sums[triangles[triangle, k], axis] += normal[axis]
+        a, b, c = triangles[triangle, 0], triangles[triangle, 1], triangles[triangle, 2]
+        for axis, u, v in ((0, 1, 2), (1, 2, 0), (2, 0, 1)):
+            normal = (points[b, u] - points[a, u]) * (points[c, v] - points[a, v])
+            normal -= (points[b, v] - points[a, v]) * (points[c, u] - points[a, u])
+            sums[a, axis] += normal
+            sums[b, axis] += normal
+            sums[c, axis] += normal
+    return sums
 
 
 def _offset_for_volume(points: np.ndarray, triangles: np.ndarray, outward: np.ndarray, volume: float) -> float:
     """How far to move the points outward for the surface to enclose this volume."""
     # The volume is a cubic in the offset, and a point's summed normal is six times the volume's gradient there.
-    by_points, by_outward = np.zeros((2, *points.shape))
-    _add_normals(points, triangles, by_points)
-    _add_normals(outward, triangles, by_outward)
+    by_points, by_outward = _area_normals(points, triangles), _area_normals(outward, triangles)
     constant, linear = np.vdot(points, by_points) / 18, np.vdot(outward, by_points) / 6
     square, cube = np.vdot(points, by_outward) / 6, np.vdot(outward, by_outward) / 18
     low, high = (0.0, 1.0) if constant < volume else (-MOST_SHIFT, 0.0)

@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+import trimesh
+from hypothesis import given
+from hypothesis import strategies as st
+from pytest import approx
+
+from volseg import Grid, LabelMap
+from volseg.measure.surfaces import surfaces
+
+
+def meshes(labels, grid):
+    found = surfaces(LabelMap(labels.astype(np.uint8), grid))
+    # As an STL file is read: in single precision, and with equal points joined.
+    return [(s, trimesh.Trimesh(surface.points.astype(np.float32), surface.triangles)) for s, surface in found]
+
+
+@pytest.mark.parametrize(("spacing", "error"), [((1, 1, 1), 0.15), ((1, 1, 3), 0.35)])
+def test_a_ball_is_round_and_in_its_place(spacing, error):
+    grid = Grid((50 // spacing[2], 50, 50), spacing, (100, -50, 7))
+    centre = np.add(grid.origin, 24.3)
+    labels = np.linalg.norm(grid.to_points(np.moveaxis(np.indices(grid.shape), 0, -1)) - centre, axis=-1) < 20
+    ((_, surface),) = surfaces(LabelMap(labels.astype(np.uint8), grid))
+    radii = np.linalg.norm(surface.points - centre, axis=1)
+    assert np.sqrt(np.mean((radii - 20) ** 2)) < error
+    assert trimesh.Trimesh(*surface).area == approx(4 * np.pi * 20**2, rel=0.015)
+    cosines = np.sum(surface.normals() * (surface.points - centre), axis=1) / radii
+    assert np.degrees(np.arccos(cosines.clip(max=1))).mean() < 6
+
+
+@given(st.integers(0, 999), st.tuples(*[st.integers(1, 9)] * 3), st.sampled_from([1, -1]), st.floats(0.05, 0.9))
+def test_any_shape_is_closed_faces_outward_and_keeps_its_volume(seed, shape, handedness, share):
+    rng = np.random.default_rng(seed)
+    grid = Grid(shape, (0.5, 1, 2), direction=np.diag([1, handedness, 1]))
+    for structure, mesh in meshes(rng.integers(1, 3, shape) * (rng.random(shape) < share), grid):
+        assert mesh.is_watertight and mesh.is_winding_consistent
+        assert mesh.volume == approx(structure.voxels * grid.voxel_volume, rel=1e-3)
+
+
+def test_a_wire_on_a_block_survives_and_a_cavity_stays_hollow():
+    labels = np.zeros((30, 12, 12))
+    labels[:12], labels[12:, 6, 6], labels[4:8, 4:8, 4:8] = 1, 1, 0
+    ((_, mesh),) = meshes(labels, Grid(labels.shape))
+    assert mesh.bounds[1, 2] > 28.9
+    assert mesh.euler_number == 4
+    wire = mesh.vertices[np.abs(mesh.vertices[:, 2] - 20) < 3]
+    assert np.ptp(wire[:, :2], axis=0).min() > 0.5
