@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
-from volseg.render.upright import Side, direction_of
+from volseg.labelmap import LabelMap
+from volseg.render.upright import Side, direction_of, is_patient
 
 if TYPE_CHECKING:
     import pyvista as pv
@@ -19,28 +22,52 @@ MARGIN = 1.06
 """The frame, over what it holds."""
 
 
-def frame_of(view: Side) -> np.ndarray:
-    """Unit vectors to the right, upwards and towards the camera, as rows.
+def frame_of(view: Side | None, labelmap: LabelMap) -> np.ndarray:
+    """Unit vectors to the right, upwards and towards a camera on this side, as rows.
 
     The top of the scan is up. Seen from the top or the bottom, the front is up, as on a slice.
     """
-    towards = direction_of(view)
+    towards = direction_of((PATIENT_VIEW if is_patient(labelmap) else OBJECT_VIEW) if view is None else view)
     right = np.cross((0, 0, 1) if abs(towards[2]) < 0.9999 else (0, -1, 0), towards)
     right /= np.linalg.norm(right)
     return np.array([right, np.cross(towards, right), towards])
 
 
-def aim(camera: pv.Camera, view: Side, points: np.ndarray, aspect: float) -> None:
-    """Look at the points from this side, so that they fill a frame whose width is `aspect` times its height."""
-    frame = frame_of(view)
-    seen = points @ frame.T
-    extent = np.ptp(seen, axis=0)
-    place(camera, frame, (seen.min(axis=0) + extent / 2) @ frame, float(np.linalg.norm(extent)))
-    camera.parallel_scale = MARGIN * max(extent[1], extent[0] / aspect) / 2
+@dataclass(frozen=True, eq=False)
+class Shot:
+    """A camera with no perspective, so that one scale bar holds everywhere.
 
+    Attributes
+    ----------
+    frame
+        As `frame_of` gives it.
+    focus
+        The point in the middle of the picture.
+    height
+        Of the picture, in millimetres.
+    size
+        Of what is looked at.
+    """
 
-def place(camera: pv.Camera, frame: np.ndarray, focus: np.ndarray, size: float) -> None:
-    """Put the camera outside something of this size. There is no perspective, so one scale bar holds everywhere."""
-    camera.parallel_projection = True
-    camera.focal_point, camera.position, camera.up = focus, focus + 3 * size * frame[2], frame[1]
-    camera.clipping_range = (size, 5 * size)
+    frame: np.ndarray
+    focus: np.ndarray
+    height: float
+    size: float
+
+    @classmethod
+    def fitting(cls, points: np.ndarray, frame: np.ndarray, aspect: float) -> Shot:
+        """The shot that the points fill, in a picture whose width is `aspect` times its height."""
+        seen = points @ frame.T
+        extent = np.ptp(seen, axis=0)
+        focus = (seen.min(axis=0) + extent / 2) @ frame
+        return cls(frame, focus, MARGIN * max(extent[1], extent[0] / aspect), float(np.linalg.norm(extent)))
+
+    def turned(self, rotation: np.ndarray, pivot: np.ndarray) -> Shot:
+        """The camera carried about a point, by a rotation vector in radians."""
+        turn = Rotation.from_rotvec(rotation).as_matrix()
+        return replace(self, frame=self.frame @ turn.T, focus=turn @ (self.focus - pivot) + pivot)
+
+    def apply(self, camera: pv.Camera) -> None:
+        camera.parallel_projection, camera.parallel_scale = True, self.height / 2
+        camera.position, camera.focal_point = self.focus + 3 * self.size * self.frame[2], self.focus
+        camera.up, camera.clipping_range = self.frame[1], (0.1 * self.size, 8 * self.size)

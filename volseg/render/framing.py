@@ -6,8 +6,8 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from volseg.errors import VolsegError
-from volseg.render.annotations import DARK, background_colour
 from volseg.render.look import Look
+from volseg.render.marks import DARK, background_colour
 from volseg.render.upright import Side, direction_of
 
 SIDE_RANGE = (64, 8192)

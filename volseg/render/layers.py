@@ -22,6 +22,8 @@ DISPLAY_VOXELS = 32_000_000
 """A larger scan is reduced for display: about one voxel per pixel or two, in 128 MB of texture."""
 LONGEST_AXIS = (128, 1980)
 """In display voxels. Fewer look blocky; with its margins, more might not fit a texture of 2,048."""
+KINDS = ("context", "translucent", "solid")
+"""From the outside in."""
 SURFACE = 128
 """The cover at a structure's surface."""
 GROOVE = 0.45
@@ -30,6 +32,8 @@ CONTEXT_BLUR = 1.6
 """Flesh is blurred this much more than structures: only its outline matters."""
 CUT_SLOPE = 85
 """Cover per voxel across the clipping plane: as steep as at a blurred surface."""
+PICK_STEPS = 8
+"""How far below a surface a picked point may lie, in half voxels."""
 
 
 class Layer(NamedTuple):
@@ -39,6 +43,14 @@ class Layer(NamedTuple):
     """Bytes: 0 outside, `SURFACE` at the surface, 255 inside."""
     owner: np.ndarray
     """The label of the nearest structure, wherever there is cover."""
+
+
+class Place(NamedTuple):
+    """A structure's box on the display grid, and how far exploding has moved it, x, y, z."""
+
+    start: np.ndarray
+    stop: np.ndarray
+    move: np.ndarray
 
 
 class _Part(NamedTuple):
@@ -56,17 +68,20 @@ class Layers:
     grid
         The display grid: right-handed, with cubes for voxels, just large enough for what is drawn.
     layers
-        Those of "context", "translucent" and "solid" that have something in them, in this order.
+        Those of the `KINDS` that have something in them, in this order.
     palette
         The colours. Label 0 is the context.
-    moves
-        How far each structure was moved by exploding, x, y, z.
+    places
+        Where each structure is drawn.
+    cut
+        A point on the clipping plane, if there is one.
     """
 
     grid: Grid
     layers: dict[str, Layer]
     palette: Palette
-    moves: dict[int, np.ndarray]
+    places: dict[int, Place]
+    cut: np.ndarray | None = None
 
     def outline(self, samples: int = 96) -> np.ndarray:
         """Points (n, 3) that span what is drawn, for a camera to fit."""
@@ -86,7 +101,10 @@ class Layers:
         for layer in (self.layers[kind] for kind in ("solid", "translucent") if kind in self.layers):
             if len(hits := np.flatnonzero(layer.cover[voxels] >= SURFACE)):
                 label = int(layer.owner[voxels][hits[0]])
-                return label, line[inside][hits[0]] - self.moves[label]
+                # A little below the surface, where the point is safely in the structure.
+                below = slice(hits[0], hits[0] + PICK_STEPS)
+                deepest = np.argmax(layer.cover[voxels][below] * (layer.owner[voxels][below] == label))
+                return label, line[inside][hits[0] + deepest] - self.places[label].move
         return None
 
 
@@ -127,13 +145,16 @@ def build_layers(labelmap: LabelMap, look: Look | None = None, voxels: int = DIS
             stacks[kind] = _Stack(shape, labels.dtype)
         stacks[kind].add(part.label, cover_of(blurred, sigma), tuple(map(slice, start, stop)))
 
-    layers = {kind: stacks[kind].layer() for kind in ("context", "translucent", "solid") if kind in stacks}
-    if look.clip is not None:
-        kept = _kept_side(display, direction_of(look.clip), look.clip_depth, layers)
-        for layer in layers.values():
-            np.minimum(layer.cover, kept, out=layer.cover)
+    layers = {kind: stacks[kind].layer() for kind in KINDS if kind in stacks}
+    cut = None if look.clip is None else _cut(layers, display, direction_of(look.clip), look.clip_depth)
     moves = grid.to_points(shifts / grid.steps) - grid.origin
-    return Layers(display, layers, palette, {part.label: move for part, move in zip(parts, moves, strict=True)})
+    return Layers(
+        display,
+        layers,
+        palette,
+        {p.label: Place(*rest) for p, *rest in zip(parts, starts, stops, moves, strict=True)},
+        cut,
+    )
 
 
 def display_step(extent: np.ndarray, steps: np.ndarray, voxels: int) -> float:
@@ -167,13 +188,15 @@ class _Stack:
         return Layer(self.first - (self.second * np.float32(GROOVE)).astype(np.uint8), self.owner)
 
 
-def _kept_side(grid: Grid, outward: np.ndarray, depth: float, layers: dict[str, Layer]) -> np.ndarray:
-    """The cover of the half space that a cut leaves. Cutting the field, not the picture, gives lit, closed faces."""
+def _cut(layers: dict[str, Layer], grid: Grid, outward: np.ndarray, depth: float) -> np.ndarray:
+    """Cut a side off the layers, and give a point on the plane. Cutting the fields leaves lit, closed faces."""
     slopes = (outward @ np.reshape(grid.direction, (3, 3)))[::-1].astype(np.float32)
     z, y, x = np.ix_(*(slope * np.arange(n, dtype=np.float32) for slope, n in zip(slopes, grid.shape, strict=True)))
     height = z + y + x
-    drawn = height[
-        np.any([layer.cover > 0 for kind, layer in layers.items() if kind != "context" or len(layers) == 1], 0)
-    ]
+    covers = [layer.cover for kind, layer in layers.items() if kind != "context" or len(layers) == 1]
+    drawn = height[np.any(covers, axis=0)]
     plane = drawn.max() - depth * np.ptp(drawn) if drawn.size else 0
-    return np.clip(SURFACE + CUT_SLOPE * (plane - height), 0, 255).astype(np.uint8)
+    kept = np.clip(SURFACE + CUT_SLOPE * (plane - height), 0, 255).astype(np.uint8)
+    for layer in layers.values():
+        np.minimum(layer.cover, kept, out=layer.cover)
+    return grid.to_points(plane * slopes)

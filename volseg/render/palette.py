@@ -7,6 +7,7 @@ import numpy as np
 
 from volseg.errors import VolsegError
 from volseg.labelmap import LabelMap
+from volseg.render.figures import figure
 
 CONTEXT_COLOUR = (226, 196, 176)
 UNMEASURED_COLOUR = (140, 140, 140)
@@ -73,8 +74,3 @@ def by_column(labelmap: LabelMap, shown: Sequence[int], column: str, colour_map:
     if low == high:
         return Palette(colours, [(figure(low), tuple(ramp[-1].tolist()))], column)
     return Palette(colours, [(figure(tick), ()) for tick in np.linspace(low, high, TICKS)], column, ramp)
-
-
-def figure(value: float) -> str:
-    """A measure as it is read at a glance."""
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"

@@ -10,33 +10,21 @@ import base64
 import io
 from dataclasses import asdict, replace
 from html import escape
-from typing import Any, cast
+from typing import cast
 
 from PIL import Image
 
 import volseg
 from volseg.labelmap import LabelMap
 from volseg.render.diagnostic import diagnostic_image, has_diagnosis
+from volseg.render.figures import COLUMNS, cell
 from volseg.render.framing import Framing
 from volseg.render.look import Look
 from volseg.render.opengl import MISSING, opengl
-from volseg.render.palette import figure
 from volseg.render.slices import slice_sheet
 
 MAIN_SIZE, SIDE_SIZE = (1200, 800), (480, 480)
 SIDE_VIEWS = ("front", "left", "top")
-COLUMNS = {
-    "material": "material",
-    "volume": "volume ({}³)",
-    "surface_area": "surface ({}²)",
-    "major_length": "length ({})",
-    "sphericity": "sphericity",
-    "intensity_mean": "mean intensity",
-    "contacts": "contacts",
-    "nearest_gap": "nearest gap ({})",
-    "cut_by_border": "cut by border",
-    "survival": "survival",
-}
 _PAGE = """<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
@@ -115,12 +103,3 @@ def _table(labelmap: LabelMap, look: Look) -> str:
         cells = "".join(f"<td>{escape(cell(row[name]))}" for name in columns)
         lines.append(f"<tr><td>{row['label']}<td>{swatch}{escape(row['name'])}{cells}")
     return "<table>" + "\n".join(lines) + "</table>"
-
-
-def cell(value: Any) -> str:
-    """A value of the table for reading; empty if it is unknown."""
-    if value is None or value != value:
-        return ""
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    return value if isinstance(value, str) else figure(value)

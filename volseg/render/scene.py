@@ -5,13 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 import pyvista as pv
+from vtkmodules.vtkRenderingCore import vtkRenderer
 
 from volseg.labelmap import LabelMap
 from volseg.render.actors import actors_for
-from volseg.render.camera import OBJECT_VIEW, PATIENT_VIEW, aim
+from volseg.render.camera import Shot, frame_of
 from volseg.render.layers import DISPLAY_VOXELS, build_layers
 from volseg.render.look import Look
-from volseg.render.upright import Side, is_patient
+from volseg.render.upright import Side
 
 LAMPS = (((-0.5, 0.6, 1), 0.88, True), ((0.9, -0.25, 1), 0.34, False), ((-0.4, -1, 0.5), 0.18, False))
 """Where each stands as the camera sees it, how bright it is, and whether it makes highlights."""
@@ -54,15 +55,11 @@ class Scene:
     def remove_from(self, plotter: pv.BasePlotter) -> None:
         plotter.remove_actor(self.actors, reset_camera=False, render=False)
 
-    @property
-    def default_view(self) -> Side:
-        return PATIENT_VIEW if is_patient(self.labelmap) else OBJECT_VIEW
-
     def aim(self, plotter: pv.BasePlotter, view: Side | None = None) -> None:
         """Fill the plotter's active view with the structures, seen from this side."""
         (width, height), (left, bottom, right, top) = plotter.window_size, plotter.renderer.GetViewport()
         aspect = width * (right - left) / (height * (top - bottom))
-        aim(plotter.camera, self.default_view if view is None else view, self.drawn.outline(), aspect)
+        Shot.fitting(self.drawn.outline(), frame_of(view, self.labelmap), aspect).apply(plotter.camera)
         plotter.camera_set = True
 
 
@@ -76,11 +73,11 @@ def new_plotter(size: tuple[int, int], background: tuple[int, ...], off_screen: 
     return plotter
 
 
-def light(renderer: pv.Renderer) -> None:
+def light(renderer: vtkRenderer) -> None:
     """Lamps that move with the camera. One above the left shoulder models round shapes better than one at the eye."""
-    renderer.remove_all_lights()
+    renderer.RemoveAllLights()
     for position, intensity, shiny in LAMPS:
         lamp = pv.Light(position=position, intensity=intensity, light_type="camera light")
         lamp.specular_color = "white" if shiny else "black"
-        renderer.add_light(lamp)
+        renderer.AddLight(lamp)
     renderer.UseFXAAOn()

@@ -6,12 +6,15 @@ They are shown as radiologists read them: the patient's left is on the right, an
 from __future__ import annotations
 
 from collections.abc import Collection
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw
 
 from volseg.labelmap import LabelMap
-from volseg.render.annotations import (
+from volseg.render.framing import Framing
+from volseg.render.look import Look
+from volseg.render.marks import (
     ANATOMY_LETTERS,
     background_colour,
     draw_scale_bar,
@@ -20,8 +23,6 @@ from volseg.render.annotations import (
     legend,
     text_size,
 )
-from volseg.render.framing import Framing
-from volseg.render.look import Look
 from volseg.render.upright import is_hounsfield, is_patient, thinned, upright
 from volseg.volume import Volume
 
@@ -32,6 +33,8 @@ BONE_WINDOW = (-450.0, 1150.0)
 WINDOW_PERCENTILES = (0.5, 99.9)
 TINT = 0.38
 """How much of a structure's colour covers the scan. Its outline has the full colour."""
+SPREAD_SAMPLES = 128
+"""Along each axis, to find where the structures are."""
 SHEET_COLUMNS = 5
 SHEET_WIDTH = 1600
 """In pixels."""
@@ -45,6 +48,22 @@ def default_window(volume: Volume | None) -> tuple[float, float]:
         return BONE_WINDOW
     low, high = np.percentile(thinned(volume.array, 96).astype(float), WINDOW_PERCENTILES).tolist()
     return low, high if high > low else low + 1
+
+
+class Section(NamedTuple):
+    """A slice as it lies on a picture: across which axis, through which voxel, and the index under each pixel."""
+
+    axis: int
+    centre: np.ndarray
+    rows: np.ndarray
+    columns: np.ndarray
+    pixel: float
+    """In millimetres."""
+
+    def index_at(self, x: int, y: int) -> np.ndarray:
+        """The fractional z, y, x index under a pixel, counted from the top left."""
+        within = [self.rows.take(y, mode="clip"), self.columns.take(x, mode="clip")]
+        return np.insert(within, self.axis, self.centre[self.axis])
 
 
 class Slices:
@@ -61,42 +80,31 @@ class Slices:
         """The width and height of a slice."""
         return np.delete(self.grid.steps * self.grid.shape, axis)[::-1]
 
-    def _pixel(self, axis: int, size: tuple[int, int], zoom: float) -> float:
-        return float((self.extent(axis) / size).max() / zoom)
+    def spread(self, count: int) -> np.ndarray:
+        """Indices (count, 3) of slices that have equal parts of the visible structures between them."""
+        filled = self.visible[thinned(self.labels, SPREAD_SAMPLES)]
+        places = np.argwhere(filled if filled.any() else ~filled) * -(-np.array(self.grid.shape) // SPREAD_SAMPLES)
+        return np.quantile(places, (np.arange(count) + 0.5) / count, axis=0, method="nearest")
 
-    def index_at(
-        self,
-        axis: int,
-        size: tuple[int, int],
-        x: np.ndarray | float,
-        y: np.ndarray | float,
-        centre: np.ndarray,
-        zoom: float = 1,
-    ) -> list[np.ndarray]:
-        """The fractional z, y and x index under a pixel, counted from the top left.
-
-        The slice passes through `centre`, which keeps its place on the screen whatever the zoom.
-        """
+    def section(
+        self, axis: int, centre: np.ndarray, size: tuple[int, int], zoom: float = 1, middle: np.ndarray | None = None
+    ) -> Section:
+        """The slice through `centre`, with `middle` in the middle of the picture. At a zoom of 1 all of it fits."""
+        pixel = float((self.extent(axis) / size).max() / zoom)
+        middle = np.subtract(self.grid.shape, 1) / 2 if middle is None else middle
+        per_pixel = pixel / self.grid.steps * (-1, 1, 1)  # z runs up the picture
         down, across = (other for other in range(3) if other != axis)
-        middle = centre + ((np.array(self.grid.shape) - 1) / 2 - centre) / zoom
-        per_pixel = self._pixel(axis, size, zoom) / self.grid.steps
-        index = [np.asarray(centre[axis])] * 3
-        index[across] = middle[across] + (np.asarray(x) + 0.5 - size[0] / 2) * per_pixel[across]
-        index[down] = middle[down] + (np.asarray(y) + 0.5 - size[1] / 2) * per_pixel[down] * (1 if down else -1)
-        return index
+        rows, columns = (
+            middle[k] + (np.arange(n) - (n - 1) / 2) * per_pixel[k] for k, n in ((down, size[1]), (across, size[0]))
+        )
+        return Section(
+            axis, np.clip(np.rint(centre), 0, np.subtract(self.grid.shape, 1)).astype(int), rows, columns, pixel
+        )
 
-    def draw(
-        self,
-        axis: int,
-        centre: np.ndarray,
-        size: tuple[int, int],
-        window: tuple[float, float],
-        selected: Collection[int] = (),
-        zoom: float = 1,
-    ) -> Image.Image:
-        """The slice through `centre`, with its caption. Selected structures are outlined in white."""
-        index = self.index_at(axis, size, np.arange(size[0]), np.arange(size[1]), centre, zoom)
-        plane = (slice(None),) * axis + (int(np.clip(np.rint(index.pop(axis)), 0, self.grid.shape[axis] - 1)),)
+    def draw(self, section: Section, window: tuple[float, float], selected: Collection[int] = ()) -> Image.Image:
+        """A slice with its caption. Selected structures are outlined in white."""
+        plane = (slice(None),) * section.axis + (section.centre[section.axis],)
+        index = [section.rows, section.columns]
         labels = self.labels[plane]
         inside = np.logical_and.outer(
             *((at >= -0.5) & (at < n - 0.5) for at, n in zip(index, labels.shape, strict=True))
@@ -116,14 +124,15 @@ class Slices:
             chosen = [np.isin(array, list(selected)) for array in (labels, *sides)]
             pixels[np.any(chosen, axis=0) & ~np.all(chosen, axis=0)] = 255
         image = Image.fromarray(pixels)
-        self._caption(image, axis, centre, zoom)
+        self._caption(image, section)
         return image
 
-    def _caption(self, image: Image.Image, axis: int, centre: np.ndarray, zoom: float) -> None:
+    def _caption(self, image: Image.Image, section: Section) -> None:
+        axis = section.axis
         (width, height), draw = image.size, ImageDraw.Draw(image)
         em = max(11, text_size(image.size))
         name = f"{PLANES[axis]}  " if self.patient else ""
-        place = f"{'zyx'[axis]} = {self.grid.to_points(np.rint(centre))[2 - axis]:.4g}{' mm' * self.grid.spacing_known}"
+        place = f"{'zyx'[axis]} = {self.grid.to_points(section.centre)[2 - axis]:.4g}{' mm' * self.grid.spacing_known}"
         words = [((5, 4), name + place, "la")]
         if self.patient:
             left, right = ANATOMY_LETTERS[1 if axis == 2 else 0]
@@ -132,8 +141,7 @@ class Slices:
             words += [((width // 2, 6 + em), top, "ma"), ((width // 2, height - 3), bottom, "md")]
         for position, text, anchor in words:
             draw.text(position, text, "#dfe3ea", font(em), anchor, stroke_width=1, stroke_fill="black")
-        pixel = self._pixel(axis, image.size, zoom)
-        draw_scale_bar(image, pixel, self.grid.spacing_known, ink_on((0, 0, 0, 255)), em)
+        draw_scale_bar(image, section.pixel, self.grid.spacing_known, ink_on((0, 0, 0, 255)), em)
 
 
 def _interpolated(plane: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -144,7 +152,7 @@ def _interpolated(plane: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> n
 
 
 def slice_sheet(labelmap: LabelMap, look: Look, framing: Framing) -> Image.Image:
-    """A row of slices for each axis, placed so that equal parts of the structures lie between them."""
+    """A row of slices for each axis."""
     slices, window, gap = Slices(labelmap, look), default_window(labelmap.volume), 4
     size, background = framing.size, background_colour(framing.background)
     full_width = size[0] if size else SHEET_WIDTH
@@ -156,12 +164,9 @@ def slice_sheet(labelmap: LabelMap, look: Look, framing: Framing) -> Image.Image
     if framing.legend:
         strip = legend(slices.palette, (full_width, min(full_width // 2, sheet.height)), background)
         sheet.paste(strip, (full_width - key_width, (sheet.height - strip.height) // 2))
-    sample = thinned(slices.labels, 128)
-    filled = slices.visible[sample]
-    places = np.argwhere(filled if filled.any() else ~filled) * -(-np.array(slices.grid.shape) // 128)
-    centres = np.quantile(places, (np.arange(SHEET_COLUMNS) + 0.5) / SHEET_COLUMNS, axis=0, method="nearest")
+    centres = slices.spread(SHEET_COLUMNS)
     for axis, height in enumerate(heights):
         for column, centre in enumerate(centres):
             corner = (gap + column * (width + gap), sum(heights[:axis]) + (axis + 1) * gap)
-            sheet.paste(slices.draw(axis, centre, (width, height), window), corner)
+            sheet.paste(slices.draw(slices.section(axis, centre, (width, height)), window), corner)
     return sheet

@@ -10,7 +10,7 @@ from volseg.errors import VolsegError
 from volseg.labelmap import LabelMap
 from volseg.volume import Grid, Volume
 
-Side = str | Sequence[float]
+Side = str | Sequence[float] | np.ndarray
 """A name in `SIDES`, or a direction x, y, z."""
 
 SIDES = {

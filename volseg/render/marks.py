@@ -17,7 +17,7 @@ Colour = tuple[int, ...]
 DARK = "#14181d"
 LONGEST_NAME = 200
 """Characters that are even measured for fitting."""
-ANATOMY_LETTERS = ("RL", "AP", "IS")
+ANATOMY_LETTERS = (("R", "L"), ("A", "P"), ("I", "S"))
 OBJECT_LETTERS = (("", "x"), ("", "y"), ("", "z"))
 """For x, y and z: what lies at the low end, and at the high end."""
 AXIS_COLOURS = ((235, 105, 105), (110, 200, 120), (110, 160, 245))
@@ -110,7 +110,7 @@ def compass(frame: np.ndarray, patient: bool, em: int) -> Image.Image:
         if letter
     ]
     for (right, up, towards), letter, colour in sorted(ends, key=lambda end: end[0][2]):
-        x, y, dot = radius * (1 + 0.74 * right), radius * (1 - 0.74 * up), 0.7 * em * zoom
+        x, y, dot = radius * (1 + 0.68 * right), radius * (1 - 0.68 * up), 0.7 * em * zoom
         shade = colour if towards > -0.5 else tuple(round(0.65 * value) for value in colour)
         draw.line((radius, radius, x, y), shade, max(1, em * zoom // 8))
         draw.ellipse((x - dot, y - dot, x + dot, y + dot), shade)

@@ -1,0 +1,1 @@
+"""Explore and correct a result: in a window, in a browser or in Jupyter."""

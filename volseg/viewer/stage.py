@@ -1,0 +1,196 @@
+"""The viewer's 3-D view: the scene at two levels of detail, the grey rendering, and the camera."""
+
+from __future__ import annotations
+
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pyvista as pv
+from vtkmodules.vtkCommonDataModel import vtkPlane
+from vtkmodules.vtkRenderingCore import vtkRenderer, vtkVolume
+
+from volseg.labelmap import LabelMap
+from volseg.render.camera import Shot, frame_of
+from volseg.render.grey import grey_volume, set_window
+from volseg.render.layers import DISPLAY_VOXELS
+from volseg.render.look import Look
+from volseg.render.opengl import opengl
+from volseg.render.scene import Scene, light
+from volseg.render.upright import Side, direction_of
+from volseg.viewer.session import Session
+
+DRAFT_VOXELS = 300_000
+"""A draft is shown at once after a change, and with no GPU while the camera moves."""
+SOFTWARE_VOXELS = 5_000_000
+"""The most that is drawn with no GPU, so that a frame at rest does not keep the next click waiting."""
+REST_SECONDS = 0.35
+"""After this long with no change, the picture is refined."""
+GREY_PIXELS_PER_RAY = (5, 2)
+"""With no GPU: while moving, and at rest."""
+TURN_PER_HEIGHT = 4.0
+"""Radians that a drag across the height of the view turns."""
+ZOOM_RANGE = (0.01, 20)
+"""The height of the view, over the size of the scene."""
+BOXES_DRAWN = 50
+"""Of selected structures."""
+
+
+class _Order(NamedTuple):
+    """What a scene is built from."""
+
+    labelmap: LabelMap
+    look: Look
+
+
+class Stage:
+    """Scenes are built on a second thread, so that the controls answer meanwhile."""
+
+    def __init__(self, plotter: pv.Plotter, session: Session, view: Side | None) -> None:
+        self.plotter, self.session, self.view = plotter, session, view
+        self.slow = opengl().in_software
+        self.ray_cast = not self.slow
+        self.size = (1, 1)
+        self.grey_renderer = vtkRenderer()
+        self.grey_renderer.SetActiveCamera(plotter.camera)
+        self.grey_renderer.SetBackground(plotter.renderer.GetBackground())
+        light(self.grey_renderer)
+        plotter.render_window.AddRenderer(self.grey_renderer)
+        self._grey: vtkVolume | None = None
+        self._worker = ThreadPoolExecutor(1)
+        self._job: tuple[Future[Scene], bool] | None = None
+        self._order, self._fine_kind = _Order(session.labelmap, session.look), self.ray_cast
+        self.draft = self._build(self._order, fine=False).add_to(plotter)
+        self.fine: Scene | None = None
+        self._boxes: list[pv.Actor] = []
+        self._boxed: tuple[object, ...] = ()
+        self._fitted_explode = session.look.explode
+        self._touched = 0.0
+        self.fit(view)
+
+    def _build(self, order: _Order, fine: bool) -> Scene:
+        voxels = (SOFTWARE_VOXELS if self.slow else DISPLAY_VOXELS) if fine else DRAFT_VOXELS
+        return Scene(order.labelmap, surfaces=not (fine and self.ray_cast), voxels=voxels, **vars(order.look))
+
+    @property
+    def moving(self) -> bool:
+        return time.monotonic() - self._touched < REST_SECONDS
+
+    @property
+    def current(self) -> bool:
+        """Whether what is drawn shows the session as it is now."""
+        return self._order == (self.session.labelmap, self.session.look) and not (self._job and not self._job[1])
+
+    @property
+    def scene(self) -> Scene:
+        return self.draft if self.fine is None or (self.slow and self.moving) else self.fine
+
+    def touch(self) -> None:
+        self._touched = time.monotonic()
+
+    def update(self) -> None:
+        """Take in a scene that is ready, and order the next."""
+        if self._job and self._job[0].done():
+            (job, fine), self._job = self._job, None
+            self.session.attempt(lambda: self._take(job.result(), fine))
+        if self._job:
+            return
+        if not self.current:
+            self._order = _Order(self.session.labelmap, self.session.look)
+            self._job = self._worker.submit(self._build, self._order, False), False
+            self.touch()
+        elif (self.fine is None or self._fine_kind != self.ray_cast) and not self.moving:
+            self._fine_kind = self.ray_cast
+            self._job = self._worker.submit(self._build, self._order, True), True
+
+    def _take(self, scene: Scene, fine: bool) -> None:
+        for old in filter(None, (self.fine, None if fine else self.draft)):
+            old.remove_from(self.plotter)
+        self.draft, self.fine = (self.draft, scene) if fine else (scene, None)
+        scene.add_to(self.plotter)
+        if self._fitted_explode != self._order.look.explode:
+            self._fitted_explode = self._order.look.explode
+            self._fit(self.shot.frame)
+
+    def prepare(self) -> None:
+        """Make the coloured view ready to be drawn."""
+        self.shot.apply(self.plotter.camera)
+        self.plotter.renderer.SetUseFXAA(self.scene is self.fine)
+        for scene in filter(None, (self.draft, self.fine)):
+            for actor in scene.actors:
+                actor.SetVisibility(scene is self.scene)
+        selected = self.session.selected if self.draft.labelmap is self.session.labelmap else ()
+        if self._boxed != (self.draft, selected):
+            self._boxed = (self.draft, selected)
+            self.plotter.remove_actor(self._boxes, reset_camera=False, render=False)
+            self._boxes = [self._box(label) for label in selected[-BOXES_DRAWN:] if label in self.draft.drawn.places]
+
+    def _box(self, label: int) -> pv.Actor:
+        start, stop, _ = self.draft.drawn.places[label]
+        corners = pv.Box(np.c_[start + 2, stop - 3][::-1].ravel()).outline_corners(0.12)
+        style = {"color": "white", "line_width": 2, "lighting": False, "user_matrix": self.draft.drawn.grid.affine}
+        return self.plotter.add_mesh(corners, reset_camera=False, render=False, **style)
+
+    def prepare_grey(self, window: tuple[float, float]) -> None:
+        """Make the grey view ready to be drawn, cut as the coloured one is."""
+        if self._grey is None:
+            assert self.session.labelmap.volume
+            self._grey = grey_volume(
+                self.session.labelmap.volume, SOFTWARE_VOXELS // 3 if self.slow else DISPLAY_VOXELS
+            )
+            self.grey_renderer.AddVolume(self._grey)
+        self.shot.apply(self.plotter.camera)
+        set_window(self._grey, window)
+        mapper, side, cut = self._grey.GetMapper(), self.session.look.clip, self.draft.drawn.cut
+        mapper.SetImageSampleDistance(GREY_PIXELS_PER_RAY[not self.moving] if self.slow else 1)
+        mapper.RemoveAllClippingPlanes()
+        if side is not None and cut is not None:
+            mapper.AddClippingPlane(vtkPlane(origin=tuple(cut), normal=tuple(-direction_of(side))))
+
+    def fit(self, view: Side | None) -> None:
+        self._fit(frame_of(view, self.session.labelmap))
+
+    def _fit(self, frame: np.ndarray) -> None:
+        self.shot = Shot.fitting(self.draft.drawn.outline(), frame, self.size[0] / self.size[1])
+        self.plotter.camera_set = True
+
+    def resize(self, size: tuple[int, int]) -> None:
+        if size != self.size:
+            self.size = size
+            self._fit(self.shot.frame)
+
+    def turn(self, right: float, down: float) -> None:
+        """By a drag of so many pixels. Sideways is about the upright axis, so that the scan does not tip over."""
+        angle, shot = -TURN_PER_HEIGHT / self.size[1], self.shot
+        shot = shot.turned(angle * down * shot.frame[0], shot.focus)
+        self.shot = shot.turned(np.array([0, 0, np.copysign(angle, -shot.frame[1, 2] - 1e-6) * right]), shot.focus)
+        self.touch()
+
+    def pan(self, right: float, down: float) -> None:
+        self.shot = replace(self.shot, focus=self._point(self.size[0] / 2 - right, self.size[1] / 2 - down))
+        self.touch()
+
+    def zoom(self, factor: float, x: float, y: float) -> None:
+        """Closer by this factor, about the point under a pixel."""
+        shot, fixed = self.shot, self._point(x, y)
+        height = float(np.clip(shot.height / factor, *np.multiply(ZOOM_RANGE, shot.size)))
+        self.shot = replace(shot, height=height, focus=fixed + (shot.focus - fixed) * height / shot.height)
+        self.touch()
+
+    def _point(self, x: float, y: float) -> np.ndarray:
+        (width, height), shot = self.size, self.shot
+        return shot.focus + np.dot((x - width / 2, height / 2 - y, 0), shot.frame) * shot.height / height
+
+    def pick(self, x: float, y: float) -> tuple[int, np.ndarray] | None:
+        """The structure under a pixel, and a point in it."""
+        scene = self.fine or self.draft
+        return (
+            scene.drawn.pick(self._point(x, y), -self.shot.frame[2])
+            if scene.labelmap is self.session.labelmap
+            else None
+        )
+
+    def close(self) -> None:
+        self._worker.shutdown(wait=False, cancel_futures=True)
