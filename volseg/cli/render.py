@@ -13,7 +13,8 @@ import volseg
 from volseg.cli.scan_options import scan_options
 from volseg.cli.segment import summary
 from volseg.cli.segment_options import SEGMENT_KEYS, input_files, load_scan, say, segment_options, segment_scan
-from volseg.io.outputs import check_inputs_kept
+from volseg.errors import import_extra
+from volseg.io.outputs import check_inputs_kept, check_path
 from volseg.render.opengl import opengl
 from volseg.render.picture import check_picture, unused_path, write_picture
 
@@ -24,6 +25,7 @@ PICTURE_KEYS = (
     *("show", "hide", "translucent", "context", "clip", "clip_depth", "explode", "colour_by", "colour_map"),
     *("view", "size", "background", "legend", "scale_bar", "axes", "frames"),
 )
+VIEWER_KEYS = ("web", "port", "save_to")
 
 
 def _side(ctx: click.Context, param: click.Parameter, value: str | None) -> str | list[str] | None:
@@ -43,6 +45,9 @@ def _size(ctx: click.Context, param: click.Parameter, value: str | None) -> tupl
 @click.option(
     "-o", "--output", "outputs", metavar="FILE", multiple=True, help="Write this, and open no window. May be repeated."
 )
+@click.option("--web", is_flag=True, help="Serve the viewer to a browser, on this machine or through ssh.")
+@click.option("--port", type=click.IntRange(0, 65535), metavar="N", help="For --web.  [default: any free one]")
+@click.option("--save-to", metavar="FILE", help="Where the viewer saves the labels.  [default: volseg.labels.nii.gz]")
 @click.option("--slices", metavar="FILE", help="Write a sheet of slices.")
 @click.option("--diagnostic", metavar="FILE", help="Write the figure that explains the materials and the level.")
 @click.option("--labels", type=click.Path(exists=True), help="Draw this label map, and separate nothing.")
@@ -84,6 +89,7 @@ def render(
     \b
     Examples:
       volseg render sample:engine
+      volseg render knee_dicom/ --web
       volseg render knee_dicom/ -o knee.png --legend --scale-bar --background white
       volseg render engine.nii.gz --explode 0.8 -o engine.gif
       volseg render grains/ --clip top --colour-by volume -o sizes.png -o report.html
@@ -106,6 +112,16 @@ def render(
         check_picture(str(path), kind)
     if len({Path(path).resolve() for path in paths}) < len(paths):
         raise click.UsageError("two pictures would be written to one file")
+    viewer = {key: options[key] for key in VIEWER_KEYS if options[key]}
+    if jobs and viewer:
+        raise click.UsageError(
+            f"--{next(iter(viewer)).replace('_', '-')} is for the viewer, which does not open when a picture is written"
+        )
+    if "port" in viewer or "web" in viewer:
+        viewer["web"] = bool(import_extra("trame", "web"))
+    if "save_to" in viewer:
+        check_path(viewer["save_to"])
+        paths.append(viewer["save_to"])
     check_inputs_kept(paths, [*input_files(options), *filter(None, [labels])])
 
     trial = threading.Thread(target=opengl, daemon=True)  # beside the work, as it takes a while
@@ -116,6 +132,9 @@ def render(
         if key in picture:
             picture[key] = _picks(picture[key], labelmap)
 
+    if not jobs and opengl().works and ("web" in viewer or opengl().has_display):
+        labelmap.plot(**viewer, **picture)
+        return
     jobs = jobs or [(str(unused_path("volseg", ".png").resolve()), "3d")]
     if not labels and not opengl().works and any(kind == "3d" for _, kind in jobs):
         kept = unused_path(Path(str(jobs[0][0])).with_suffix(".labels"), ".nii.gz")

@@ -86,10 +86,14 @@ def _pictures(labelmap: LabelMap, look: Look, framing: Framing) -> str:
 
 
 def _figure(image: Image.Image, caption: str, kind: str = "WEBP") -> str:
+    return f'<figure><img alt="{caption}" src="{data_uri(image, kind)}"><figcaption>{caption}</figcaption></figure>'
+
+
+def data_uri(image: Image.Image, kind: str) -> str:
+    """A picture as the source of an HTML image."""
     file = io.BytesIO()
-    image.save(file, kind, quality=92)
-    source = f"data:image/{kind.lower()};base64,{base64.b64encode(file.getvalue()).decode()}"
-    return f'<figure><img alt="{caption}" src="{source}"><figcaption>{caption}</figcaption></figure>'
+    image.save(file, kind, quality=92, subsampling=0)
+    return f"data:image/{kind.lower()};base64,{base64.b64encode(file.getvalue()).decode()}"
 
 
 def _table(labelmap: LabelMap, look: Look) -> str:

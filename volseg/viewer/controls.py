@@ -200,9 +200,12 @@ class Controls:
 
     def choose(self, label: int, adding: bool) -> None:
         """A click on a row of the list."""
-        if any(structure.label == label for structure in self.session.labelmap.structures):
-            self.canvas.go_to(label)
-            self.session.attempt(lambda: self.session.click(label, None, adding))
+        self.canvas.go_to(self.session.labelmap.select(label)[0])
+        self.session.click(label, None, adding)
+
+    def toggle(self, label: int) -> None:
+        """A click on a row's colour."""
+        self.session.toggle_hidden(self.session.labelmap.select(label))
 
     def title(self) -> str:
         count, hidden = len(self.session.labelmap), len(self.session.hidden)
@@ -237,9 +240,9 @@ class Controls:
         labelmap, row = self.session.labelmap, self.selected_row()
         if row is None:
             return "", []
-        if self._measured is None or (self._measured[0] is not labelmap and self._measured[1].done()):
-            if self.canvas.stage.current and not self.canvas.stage.moving:  # the picture comes first
-                self._measured = labelmap, self._measurer.submit(labelmap.table)
+        wanted = self._measured is None or (self._measured[0] is not labelmap and self._measured[1].done())
+        if wanted and self.canvas.stage.current and not self.canvas.stage.moving:  # the picture comes first
+            self._measured = labelmap, self._measurer.submit(labelmap.table)
         name = labelmap.structures[row].name
         if self._measured is None or self._measured[0] is not labelmap or not self._measured[1].done():
             return name, [("measuring", "…")]

@@ -1,4 +1,4 @@
-"""The window's side panel. VTK has no lists or text fields, and no toolkit is sure to be installed, so it is painted."""
+"""The window's side panel. VTK has no lists or text fields, and no toolkit is sure to be there, so it is painted."""
 
 from __future__ import annotations
 
@@ -108,7 +108,7 @@ class Panel:
     def _row(self, draw: ImageDraw.ImageDraw, row: Row, top: int) -> None:
         self.places[f"swatch {row.label}"] = Rect(0, top, MARGIN + 18, ROW)
         self.places[f"row {row.label}"] = Rect(MARGIN + 18, top, WIDTH - MARGIN - 18, ROW)
-        self._clicks[f"swatch {row.label}"] = lambda _: self.session.toggle_hidden([row.label])
+        self._clicks[f"swatch {row.label}"] = lambda _: self.controls.toggle(row.label)
         self._clicks[f"row {row.label}"] = partial(self.controls.choose, row.label)
         if row.selected:
             draw.rectangle((0, top, WIDTH, top + ROW - 1), ACCENT)

@@ -56,6 +56,6 @@ class Saver:
 
     def farewell(self) -> str | None:
         """What to tell a user who leaves with corrections that are not saved."""
-        return (
-            self.unsaved and f"Your unsaved corrections are kept: go on with --seeds {shlex.quote(str(self.unsaved))}"
-        )
+        if self.unsaved is None:
+            return None
+        return f"Your unsaved corrections are kept: go on with --seeds {shlex.quote(str(self.unsaved))}"

@@ -124,7 +124,7 @@ class Session:
         self._correct(self.segmentation.remove(*self.selected), "Removed.")
 
     def rename(self, name: str) -> None:
-        if name.strip():
+        if self.tool == "rename" and name.strip():
             self._correct(self.segmentation.rename(self.selected[-1], name.strip()), "Renamed.")
         else:
             self.use(None)
