@@ -45,3 +45,13 @@ def test_a_wire_on_a_block_survives_and_a_cavity_stays_hollow():
     assert mesh.euler_number == 4
     wire = mesh.vertices[np.abs(mesh.vertices[:, 2] - 20) < 3]
     assert np.ptp(wire[:, :2], axis=0).min() > 0.5
+
+
+def test_a_surface_does_not_depend_on_which_others_are_made_with_it():
+    labels = np.arange(1, 1001, dtype=np.uint16).reshape(10, 10, 10).repeat(7, 0).repeat(5, 1).repeat(6, 2)
+    grid = Grid(labels.shape)
+    together = dict(surfaces(LabelMap(labels, grid)))
+    assert [structure.label for structure in together] == list(range(1, 1001))
+    for structure, alone in surfaces(LabelMap(labels * (labels == 500), grid)):
+        assert np.array_equal(together[structure].triangles, alone.triangles)
+        assert together[structure].points == approx(alone.points, abs=1e-3)

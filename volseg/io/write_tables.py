@@ -1,8 +1,8 @@
 """Write a dictionary of columns as CSV or JSON."""
 
 import csv
+import io
 import json
-import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -16,24 +16,35 @@ FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def write_csv(table: Mapping[str, np.ndarray], path: Path) -> None:
-    columns = [[_cell(_plain(value)) for value in column.tolist()] for column in table.values()]
-    is_ascii = all(cell.isascii() for column in columns for cell in column if isinstance(cell, str))
-    # Excel garbles other letters unless the file begins with a byte-order mark.
-    with path.open("w", encoding="ascii" if is_ascii else "utf-8-sig", errors="replace", newline="") as file:
-        csv.writer(file, quoting=csv.QUOTE_NONNUMERIC).writerows([list(table), *zip(*columns, strict=True)])
+    columns = [
+        list(map(_cell, _plain(column))) if column.dtype == object else _plain(column) for column in table.values()
+    ]
+    text = io.StringIO()
+    # Quoted, so that a spreadsheet which splits at semicolons does not find a formula in the middle of a name.
+    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows([list(table), *zip(*columns, strict=True)])
+    # Excel garbles letters beyond ASCII unless the file begins with a byte-order mark.
+    path.write_bytes(text.getvalue().encode("ascii" if text.getvalue().isascii() else "utf-8-sig", "replace"))
 
 
 def write_json(table: Mapping[str, np.ndarray], path: Path) -> None:
     """A list with one object for each row."""
-    rows = zip(*(map(_plain, column.tolist()) for column in table.values()), strict=True)
-    lines = [json.dumps(dict(zip(table, row, strict=True)), ensure_ascii=False) for row in rows]
+    encode = json.JSONEncoder(ensure_ascii=False).encode
+    lines = [encode(dict(zip(table, row, strict=True))) for row in zip(*map(_plain, table.values()), strict=True)]
     path.write_text("[\n" + ",\n".join(lines) + "\n]\n", encoding="utf-8", errors="replace")
 
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, float):
-        return float(f"{value:.{DIGITS}g}") if math.isfinite(value) else None
-    return {key: _plain(item) for key, item in value.items()} if isinstance(value, dict) else value
+def _plain(column: np.ndarray) -> list[Any]:
+    """Python values, with rounded numbers, also inside dictionaries, and None for those that are unknown."""
+    if column.dtype.kind == "f":
+        scale = 10 ** (DIGITS - np.ceil(np.log10(np.abs(column).clip(1e-12, 10**DIGITS))))
+        rounded = (np.round(column * scale) / scale).astype(object)
+        rounded[~np.isfinite(column)] = None
+        return rounded.tolist()
+    cells = column.tolist()
+    if cells and isinstance(cells[0], dict):
+        values = iter(_plain(np.array([value for cell in cells for value in cell.values()])))
+        return [dict(zip(cell, values, strict=False)) for cell in cells]
+    return cells
 
 
 def _cell(value: Any) -> Any:
