@@ -71,6 +71,11 @@ def extent(box: Box) -> tuple[int, ...]:
     return tuple(s.stop - s.start for s in box)
 
 
+def bounds(voxels: np.ndarray) -> Box:
+    """The box round voxels (n, 3)."""
+    return tuple(slice(low, high + 1) for low, high in zip(voxels.min(0).tolist(), voxels.max(0).tolist(), strict=True))
+
+
 def grown(box: Box, halo: int | Sequence[int] | np.ndarray) -> Box:
     """A box with a halo round it, which may reach past the scan."""
     return tuple(slice(s.start - h, s.stop + h) for s, h in zip(box, np.broadcast_to(halo, 3).tolist(), strict=True))

@@ -41,6 +41,15 @@ def gradient_magnitude(block: np.ndarray, steps: np.ndarray) -> np.ndarray:
     return gradient
 
 
+def laplacian(block: np.ndarray) -> np.ndarray:
+    """The sum of the second differences, in voxels. Spoils one voxel of halo."""
+    values, result = block.reshape(-1), block * np.float32(-6)
+    for stride in strides(block):
+        result.reshape(-1)[stride:] += values[:-stride]
+        result.reshape(-1)[:-stride] += values[stride:]
+    return result
+
+
 @kernel
 def _convolve(values: np.ndarray, stride: int, taps: np.ndarray, out: np.ndarray) -> None:
     margin = (len(taps) - 1) * stride

@@ -27,9 +27,13 @@ class Seed(NamedTuple):
 
 @dataclass(frozen=True)
 class Seeds:
-    """Points with one name end up in one structure; points with different names never do."""
+    """Points with one name end up in one structure; points with different names never do.
+
+    `level` is where the tree was cut when they were placed, and where it is cut again unless told otherwise.
+    """
 
     points: tuple[Seed, ...] = ()
+    level: float = 0.0
 
     def __len__(self) -> int:
         return len(self.points)

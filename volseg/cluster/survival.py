@@ -1,0 +1,33 @@
+"""Choosing the level: the partition that survives longest is the answer."""
+
+import numpy as np
+
+
+def longest_survival(
+    heights: np.ndarray,
+    changes: np.ndarray,
+    low: float,
+    high: float,
+    tolerance: float,
+    worth: np.ndarray | None = None,
+) -> tuple[float, float]:
+    """The widest range of levels, between `low` and `high`, over which the partition stays the same.
+
+    Parameters
+    ----------
+    heights
+        The levels of the joins, rising.
+    changes
+        The share of the partition that each join changes.
+    tolerance
+        How much change still counts as the same partition. The paper's rule is 0; among thousands of clusters some
+        join at every level.
+    worth
+        What a unit of survival counts for the partition before each join, and for the last one. By default 1.
+    """
+    first, last = np.searchsorted(heights, low, side="right"), np.searchsorted(heights, high)
+    edges = np.r_[low, heights[first:last], high]
+    changed = np.r_[0.0, np.cumsum(changes[first:last])]
+    stops = np.searchsorted(changed, changed + tolerance, side="right")
+    start = int(((edges[stops] - edges[:-1]) * (1 if worth is None else worth[first : last + 1])).argmax())
+    return float(edges[start]), float(edges[stops[start]])

@@ -1,0 +1,156 @@
+"""From a scan to its segmentation: check what is asked, then run the stages."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from volseg.blocks import Progress, Workspace
+from volseg.errors import VolsegError
+from volseg.io.scans import as_volume, load_labels
+from volseg.seeds import Seeds
+from volseg.segmentation import Run, Segmentation, as_seeds, check_level
+from volseg.separate.cuts import Cuts
+from volseg.separate.graph import Weights
+from volseg.separate.materials import find_materials
+from volseg.separate.partitions import Partitioner
+from volseg.separate.scope import Material, Region, with_materials, with_range
+from volseg.separate.separation import separate
+from volseg.volume import Volume
+
+HEAVIEST = 8.0
+"""The greatest weight of a feature. Weights are powers, and higher ones leave the range of single precision."""
+
+
+def segment(
+    scan: Any,
+    *,
+    spacing: Sequence[float] | None = None,
+    structures: int | None = None,
+    level: float | None = None,
+    seeds: Seeds | str | PathLike[str] | None = None,
+    material: Material | Sequence[Material] | None = None,
+    intensity: tuple[float, float] | None = None,
+    mask: Any = None,
+    box: Sequence[float] | None = None,
+    smallest: int | None = None,
+    weights: Sequence[float] = (1.0, 1.0, 1.0),
+    by: str = "structure",
+    method: str = "centroid",
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> Segmentation:
+    """Separate a scan into its structures.
+
+    Parameters
+    ----------
+    scan
+        A path, a `Volume`, a SimpleITK image, a PyVista `ImageData`, or an array with axes z, y, x.
+    spacing
+        The voxel size along x, y, z in millimetres, for an array or in place of the file's.
+    structures, level
+        Where to cut the tree: nearest to a number of structures, or finer (below 0) or coarser (above 0) than the
+        level that survives longest.
+    seeds
+        Priors: `Seeds`, or the path of a seeds file, of 3D Slicer markups or of painted strokes.
+    material
+        What to separate, in place of every solid material: numbers, names, "dark" or "bright".
+    intensity
+        Or a range (low, high) of intensities to separate.
+    mask, box
+        Where to separate: where an array or label image is not 0; within (x0, x1, y0, y1, z0, z1) in LPS millimetres.
+    smallest
+        Leave out structures of fewer voxels. By default only specks are.
+    weights
+        How much intensity, gradient and position count.
+    by
+        "structure", or "material" for one label per material.
+    method
+        "centroid", or "granular" for compact regions whose levels do not nest.
+    threads
+        By default, one for each usable core. The labels do not depend on it.
+    progress
+        Called with the stage, the blocks done and the blocks in all.
+
+    Examples
+    --------
+    >>> engine = segment("sample:engine")
+    >>> engine.labels.shape == engine.volume.array.shape
+    True
+    """
+    check_level(structures, level)
+    _check(material, intensity, box, smallest, weights, by, method, threads)
+    volume = as_volume(scan, spacing=spacing)
+    priors = Seeds() if seeds is None else as_seeds(seeds, volume)
+    region, feature_weights = Region(_as_mask(mask, volume), box), Weights(*map(float, weights))
+    workspace = Workspace(threads, progress)
+
+    evened, phases, survey = find_materials(volume, workspace)
+    if material is not None:
+        phases = with_materials(phases, material)
+    elif intensity is not None:
+        phases = with_range(phases, survey, *intensity)
+    elif by == "material":
+        phases = replace(phases, solid=tuple(sorted(phases.solid + phases.context)), context=())
+
+    run = Run(volume, survey.histogram(), workspace, by == "material")
+    partitioner = Partitioner(evened, phases, region, feature_weights)
+    level = priors.level if level is None and structures is None else level
+    if by == "material":
+        cuts = Cuts(partitioner.by_material(workspace), smallest)
+    elif method == "granular":
+        refit = partial(_granules, partitioner, smallest, workspace)
+        cuts, level = refit(level or 0.0, structures)
+        run = replace(run, refit=refit)
+    else:
+        cuts = Cuts(separate(evened, phases, region, feature_weights, workspace), smallest)
+    result = Segmentation(run, cuts.with_seeds(priors), replace(priors, level=float(level or 0.0)))
+    return result if structures in (None, len(result)) else result.at(structures)
+
+
+def _granules(
+    partitioner: Partitioner, smallest: int | None, workspace: Workspace, level: float, structures: int | None
+) -> tuple[Cuts, float]:
+    separation, level = partitioner.by_granules(workspace, level, structures)
+    return Cuts(separation, smallest), level
+
+
+def _as_mask(mask: Any, volume: Volume) -> np.ndarray | None:
+    if isinstance(mask, str | PathLike):
+        return load_labels(mask, volume).labels
+    if mask is not None and np.shape(mask) != volume.grid.shape:
+        raise VolsegError(f"the mask has shape {np.shape(mask)}, but the scan has {volume.grid.shape}")
+    return mask
+
+
+def _check(
+    material: Any,
+    intensity: Sequence[float] | None,
+    box: Sequence[float] | None,
+    smallest: int | None,
+    weights: Sequence[float],
+    by: str,
+    method: str,
+    threads: int | None,
+) -> None:
+    faults = {
+        "give a material or an intensity range, not both": material is not None and intensity is not None,
+        f"the intensity range must be two rising numbers, not {intensity}": intensity is not None
+        and not (len(intensity) == 2 and intensity[0] < intensity[1]),
+        f"the box must be six numbers (x0, x1, y0, y1, z0, z1), not {box}": box is not None and np.size(box) != 6,
+        f"the smallest structure must be at least 1 voxel, not {smallest}": smallest is not None and smallest < 1,
+        f"the weights must be three numbers from 0 to {HEAVIEST:g}, not all 0, but are {weights}": len(weights) != 3
+        or not all(0 <= weight <= HEAVIEST for weight in weights)
+        or not any(weights),
+        f"by must be 'structure' or 'material', not {by!r}": by not in ("structure", "material"),
+        f"the method must be 'centroid' or 'granular', not {method!r}": method not in ("centroid", "granular"),
+        f"the number of threads must be at least 1, not {threads}": threads is not None and threads < 1,
+    }
+    for message, failed in faults.items():
+        if failed:
+            raise VolsegError(message)

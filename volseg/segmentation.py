@@ -1,0 +1,228 @@
+"""The result of separating a scan: its structures at one level, from which any other level or correction follows."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import count
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from volseg.blocks import Store, Workspace, tiles
+from volseg.errors import VolsegError
+from volseg.labelmap import LabelMap, Structure
+from volseg.seeds import BACKGROUND, Seed, Seeds
+from volseg.separate.basins import Basins
+from volseg.separate.cuts import Cuts
+from volseg.separate.graph import MASS
+from volseg.separate.phases import Phases
+from volseg.separate.survey import Histogram
+from volseg.volume import Box, Volume
+
+Point = Sequence[float]
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """What all the segmentations from one call of `segment` share.
+
+    `refit` is for a method with no tree: it gives the cuts, and their level, for a level or a number of structures.
+    """
+
+    volume: Volume
+    histogram: Histogram
+    workspace: Workspace
+    by_material: bool = False
+    refit: Callable[[float, int | None], tuple[Cuts, float]] | None = None
+
+
+class Segmentation(LabelMap):
+    """The structures of a scan. Label 1 is the largest. Methods return a new segmentation and leave this one as it is.
+
+    Attributes
+    ----------
+    level
+        Where the tree is cut: 0 is the level that survives longest, more is coarser.
+    seeds
+        Every prior and correction so far. Passing them to `segment` gives the same labels again.
+    notes
+        What the user should know about the result, one sentence each.
+    """
+
+    volume: Volume
+
+    def __init__(self, run: Run, cuts: Cuts, seeds: Seeds, notes: Sequence[str] = ()) -> None:
+        self._run, self._cuts, self._cut = run, cuts, cuts.at(seeds.level)
+        self.volume, self.grid, self.seeds, self.level = run.volume, run.volume.grid, seeds, seeds.level
+        cut = self._cut
+        materials = [self.material_names[number] for number in cut.materials.tolist()]
+        self.structures = [
+            Structure(
+                label, name or (material if run.by_material else f"structure {label}"), voxels, material, survival
+            )
+            for label, name, voxels, material, survival in zip(
+                count(1), cut.names, cut.voxels.tolist(), materials, cut.survivals.tolist()
+            )
+        ]
+        self.notes = tuple(notes)
+        if not self.structures:
+            blank = len(self.material_levels) == 1
+            self.notes += ("No structures found" + (": the scan is blank, or one even material." if blank else "."),)
+
+    @cached_property
+    def labels(self) -> np.ndarray:  # type: ignore[override]
+        workspace, basins = self._run.workspace, self._cuts.separation.basins
+        labels: Any = workspace.zeros(self.grid.shape, self._cut.labels.dtype)
+        blocks = [(box, basins.around(box, self._cut.labels)) for box in tiles(self.grid.shape)]
+        workspace.map("Labelling", partial(_store_labels, labels), blocks)
+        return labels
+
+    @property
+    def materials(self) -> np.ndarray:
+        """The material of each voxel, as an index into `material_names`; 0 is the darkest."""
+        materials: Any = self._cuts.separation.materials(self._run.workspace)
+        return materials
+
+    @property
+    def material_names(self) -> tuple[str, ...]:
+        return self._phases.names
+
+    @property
+    def material_levels(self) -> np.ndarray:
+        """The typical intensity of each material."""
+        return self._phases.levels
+
+    @cached_property
+    def context(self) -> np.ndarray | None:  # type: ignore[override]
+        return np.isin(self.materials, self._phases.context) if self._phases.context else None
+
+    @property
+    def histogram(self) -> Histogram:
+        """The intensity-gradient histogram that the materials were found in."""
+        return self._run.histogram
+
+    def counts(self) -> tuple[np.ndarray, np.ndarray]:
+        """Levels, rising, and the number of structures at each: one entry for every partition of the tree."""
+        return self._cuts.counts()
+
+    @property
+    def level_range(self) -> tuple[float, float]:
+        """The levels beyond which little changes."""
+        levels = np.array([-4.0, 4.0]) if self._run.refit else self.counts()[0]
+        return float(np.clip(levels[0], -6, -1)), float(np.clip(levels[-1], 1, 8))
+
+    @property
+    def surviving(self) -> tuple[float, float]:
+        """The levels round 0 over which the default partition lasts."""
+        ranges = self._cuts.hierarchy.ranges
+        if not len(ranges) or not self._phases.solid:
+            return 0.0, 0.0
+        low, chosen, high = ranges[list(self._phases.solid)].T
+        return float((low - chosen).max()), float((high - chosen).min())
+
+    def at(self, structures: int | None = None, level: float | None = None) -> Segmentation:
+        """The same tree cut at another level, or where it comes nearest to a number of structures."""
+        check_level(structures, level)
+        cuts, level = self._cuts, level or 0.0
+        if self._run.refit:
+            cuts, level = self._run.refit(level, structures)
+            cuts = cuts.with_seeds(self.seeds)
+        elif structures is not None:
+            levels, counts = self.counts()
+            level = float(levels[np.lexsort((np.abs(levels), np.abs(counts - structures)))[0]])
+        result = Segmentation(self._run, cuts, replace(self.seeds, level=float(level)))
+        if structures is not None and len(result) != structures:
+            result.notes += (f"No level gives {structures} structures; the nearest is {len(result)}.",)
+        return result
+
+    def with_seeds(self, seeds: Seeds | str | PathLike[str]) -> Segmentation:
+        """The result under these seeds, in place of the present ones, at the present level."""
+        seeds = replace(as_seeds(seeds, self.volume), level=self.level)
+        return Segmentation(self._run, self._cuts.with_seeds(seeds), seeds)
+
+    def merge(self, *labels: int | str, name: str | None = None) -> Segmentation:
+        """Make one structure of several. It keeps the largest one's seeded name unless it is given another."""
+        chosen = self.select(labels)
+        known = [seeded for label in chosen if (seeded := self._cut.names[label - 1])]
+        return self._named(chosen, name or (known[0] if known else self._new_names()[0]))
+
+    def remove(self, *labels: int | str) -> Segmentation:
+        return self._named(self.select(labels), BACKGROUND)
+
+    def rename(self, label: int | str, name: str) -> Segmentation:
+        chosen = self.select(label)
+        if any(seeded == name and k not in chosen for k, seeded in enumerate(self._cut.names, 1)):
+            raise VolsegError(f"another structure is called {name!r}; merge the two if they are one")
+        return self._named(chosen, name)
+
+    def split(self, a: Point, b: Point, names: tuple[str, str] | None = None) -> Segmentation:
+        """Part one structure between two points in it, x, y, z in LPS millimetres, at its weakest contact."""
+        first, second = names or self._new_names()
+        ends = (Seed(first, _as_point(a)), Seed(second, _as_point(b)))
+        label, other = self._cut.labels[self._cuts.separation.basins.at(Seeds(ends).voxels(self.grid))].tolist()
+        if not label or label != other:
+            raise VolsegError(f"a split needs two points in one structure, but they lie in labels {label} and {other}")
+        old = self._cut.names[label - 1]
+        if old and not names:
+            ends = (ends[0]._replace(name=old), ends[1])
+        points = [
+            seed._replace(name=min(ends, key=lambda end: math.dist(end.at, seed.at)).name) if seed.name == old else seed
+            for seed in self.seeds.points
+        ]
+        return self.with_seeds(Seeds((*points, *ends)))
+
+    def _named(self, labels: list[int], name: str) -> Segmentation:
+        """Give structures one name: their seeds take it, and one with no seed gets one at its densest point."""
+        if not name.strip():
+            raise VolsegError("a structure's name cannot be empty")
+        old, separation = {self._cut.names[label - 1] for label in labels}, self._cuts.separation
+        points = [seed._replace(name=name) if seed.name in old else seed for seed in self.seeds.points]
+        for label in labels:
+            if self._cut.names[label - 1] is None:
+                heaviest = (separation.graph.sums[:, MASS] * (self._cut.labels == label)).argmax()
+                points.append(Seed(name, _as_point(self.grid.to_points(separation.basins.peaks[heaviest]))))
+        return self.with_seeds(Seeds(tuple(points)))
+
+    def _new_names(self) -> tuple[str, str]:
+        unused = (name for k in count(1) if (name := f"part {k}") not in self._cuts.names)
+        return next(unused), next(unused)
+
+    @property
+    def _phases(self) -> Phases:
+        return self._cuts.separation.phases
+
+    def __repr__(self) -> str:
+        return f"<Segmentation: {len(self)} structures at level {self.level:g}, shape {self.grid.shape}>"
+
+
+def check_level(structures: int | None, level: float | None) -> None:
+    if structures is not None and level is not None:
+        raise VolsegError("give a number of structures or a level, not both")
+    if structures is not None and structures < 1:
+        raise VolsegError(f"the number of structures must be at least 1, not {structures}")
+    if level is not None and not math.isfinite(level):
+        raise VolsegError(f"the level must be a finite number, not {level}")
+
+
+def as_seeds(seeds: Seeds | str | PathLike[str], volume: Volume) -> Seeds:
+    """Seeds, or those in a file, checked against a scan."""
+    if not isinstance(seeds, Seeds):
+        from volseg.io.seed_files import read_seeds
+
+        seeds = read_seeds(seeds, volume.grid)
+    seeds.voxels(volume.grid)
+    return seeds
+
+
+def _as_point(point: Any) -> tuple[float, float, float]:
+    x, y, z = map(float, point)
+    return x, y, z
+
+
+def _store_labels(labels: Store, block: tuple[Box, Basins]) -> None:
+    box, basins = block
+    labels[box] = basins.read(box)

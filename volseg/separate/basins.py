@@ -1,0 +1,200 @@
+"""Centroid search: every voxel's centroid climbs to a maximum of density. Those that arrive together are a basin."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from volseg import filters
+from volseg.blocks import BLOCK, Store, Workspace, bounds, corner, extent, grown, overlap, read, tiles, whole, within
+from volseg.parallel import kernel
+from volseg.volume import Box, Grid
+
+DEPTH_SMOOTHING = 0.8
+"""In voxels: evens out the steps of a distance between voxel centres, each of which would be a maximum."""
+MOST_CLIMBS = np.iinfo(np.uint16).max
+"""Ends of climbs in one block. Only noise has more, and its surplus is left out."""
+NEIGHBOURS = np.array([step for step in product((-1, 0, 1), repeat=3) if any(step)])
+
+
+class Fields(NamedTuple):
+    """What is stored of each voxel while basins are found.
+
+    Attributes
+    ----------
+    phase : uint8
+        1 + the material, or 0 where nothing is separated.
+    purity : uint8
+        0 at an edge or seam, 255 inside.
+    depth : uint16
+        Squared distance to another phase.
+    """
+
+    phase: Store
+    purity: Store
+    depth: Store
+
+
+class Patch(NamedTuple):
+    """Other basins for the voxels of a box that are `covered`."""
+
+    box: Box
+    covered: np.ndarray
+    basins: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Basins:
+    """The basin of every voxel, at two bytes a voxel.
+
+    Attributes
+    ----------
+    ends
+        Where each voxel's climb ends, numbered from 1 within its block: at a maximum, or on leaving the block.
+    tables
+        For each block's corner, the basin (from 1) of each end. Entry 0 is 0: no basin.
+    peaks : (n + 1, 3)
+        The voxel at which each basin's climbs end.
+    patches
+        Corrections. Later ones lie on top.
+    """
+
+    ends: Store
+    tables: dict[tuple[int, ...], np.ndarray]
+    peaks: np.ndarray
+    patches: tuple[Patch, ...] = ()
+
+    def read(self, box: Box, lookup: np.ndarray | None = None) -> np.ndarray:
+        """The basins in a box, or `lookup` of them; 0 past the scan."""
+        near = self.around(box, lookup)
+        values = np.zeros(extent(box), next(iter(near.tables.values())).dtype)
+        for key, part in self._parts(box):
+            values[within(part, box)] = near.tables[key].take(self.ends[part])
+        for place, covered, basins in near.patches:
+            part = overlap(place, box)
+            np.copyto(values[within(part, box)], basins[within(part, place)], where=covered[within(part, place)])
+        return values
+
+    def at(self, voxels: np.ndarray) -> np.ndarray:
+        """The basins of voxels (n, 3)."""
+        basins = np.zeros(len(voxels), np.int64)
+        blocks, homes = np.unique(voxels // BLOCK, axis=0, return_inverse=True)
+        for home in range(len(blocks)):
+            here = voxels[homes == home]
+            basins[homes == home] = self.read(box := bounds(here))[tuple((here - corner(box)).T)]
+        return basins
+
+    def around(self, box: Box, lookup: np.ndarray | None = None) -> Basins:
+        """Enough to `read` one box, through `lookup` if given: all that a worker needs to be sent."""
+        tables = {key: self.tables[key] for key, _ in self._parts(box)}
+        patches = tuple(patch for patch in self.patches if min(extent(overlap(patch.box, box))) > 0)
+        if lookup is not None:
+            tables = {key: lookup[table] for key, table in tables.items()}
+            patches = tuple(patch._replace(basins=lookup[patch.basins]) for patch in patches)
+        return Basins(self.ends, tables, self.peaks[:0], patches)
+
+    def _parts(self, box: Box) -> list[tuple[tuple[int, ...], Box]]:
+        inside = overlap(box, whole(self.ends.shape))
+        keys = product(*(range(s.start // BLOCK * BLOCK, s.stop, BLOCK) for s in inside))
+        return [(key, overlap(inside, tuple(slice(k, k + BLOCK) for k in key))) for key in keys]
+
+
+def find_basins(fields: Fields, grid: Grid, depth_power: float, workspace: Workspace) -> Basins:
+    """Climb in every block, then follow the climbs that left their block."""
+    boxes, ends = tiles(grid.shape), workspace.zeros(grid.shape, np.uint16)
+    targets = workspace.map("Climbing", partial(_climb_block, fields, grid, depth_power, ends), boxes)
+    firsts = np.cumsum([1, *map(len, targets)])
+    blocks_along = [-(-n // BLOCK) for n in grid.shape]
+
+    voxels = np.concatenate(targets)
+    homes = np.ravel_multi_index(tuple(voxels.T // BLOCK), blocks_along)
+    order = np.argsort(homes, kind="stable")
+    asked = np.split(voxels[order], np.searchsorted(homes[order], np.arange(1, len(boxes))))
+    answers = np.concatenate(workspace.map("Linking", partial(_ends_at, ends), list(zip(boxes, asked, strict=True))))
+    onward = np.zeros(firsts[-1], np.int64)
+    onward[1 + order] = np.where(answers > 0, firsts[homes[order]] + answers - 1, 0)
+    while not np.array_equal(onward, further := onward[onward]):
+        onward = further
+
+    is_peak = onward == np.arange(len(onward))
+    numbers = (np.cumsum(is_peak) - 1).astype(np.int32)[onward]
+    tables = {
+        tuple(corner(box).tolist()): np.insert(numbers[start:stop], 0, 0)
+        for box, start, stop in zip(boxes, firsts, firsts[1:], strict=False)
+    }
+    return Basins(ends, tables, np.insert(voxels[is_peak[1:]], 0, 0, axis=0))
+
+
+def _ends_at(ends: Store, asked: tuple[Box, np.ndarray]) -> np.ndarray:
+    box, voxels = asked
+    return ends[box][tuple((voxels - corner(box)).T)] if len(voxels) else np.zeros(0, np.uint16)
+
+
+def _climb_block(fields: Fields, grid: Grid, depth_power: float, ends: Store, box: Box) -> np.ndarray:
+    """Write a block's ends, and return the voxel (n, 3) at which each lies: a maximum, or one in the next block."""
+    if not fields.phase[box].any():
+        return np.zeros((0, 3), np.int32)
+    sigma = DEPTH_SMOOTHING / grid.aspect
+    wide, outer = grown(box, filters.reach(sigma) + 1), grown(box, 1)
+    density = filters.smooth(np.sqrt(read(fields.depth, wide, np.float32)), sigma)[within(outer, wide)]
+    density = (density if depth_power == 1 else density**depth_power) * read(fields.purity, outer)
+    phase = read(fields.phase, outer, beyond="constant")
+
+    offsets = NEIGHBOURS @ filters.strides(phase)
+    nearness = (1 / np.linalg.norm(NEIGHBOURS * grid.aspect, axis=1)).astype(np.float32)
+    steps = np.zeros(phase.shape, np.int32)
+    _steepest_steps(density.reshape(-1), phase.reshape(-1), offsets, nearness, steps.reshape(-1))
+    core = np.zeros_like(phase)
+    core[1:-1, 1:-1, 1:-1] = phase[1:-1, 1:-1, 1:-1]
+    numbers = np.zeros(phase.shape, np.int32)
+    found = _follow(steps.reshape(-1), core.reshape(-1), numbers.reshape(-1))[:MOST_CLIMBS]
+    numbers[numbers > MOST_CLIMBS] = 0
+    ends[box] = numbers[1:-1, 1:-1, 1:-1].astype(np.uint16)
+    return (np.column_stack(np.unravel_index(found, phase.shape)) + corner(outer)).astype(np.int32)
+
+
+@kernel
+def _steepest_steps(
+    density: np.ndarray, phase: np.ndarray, offsets: np.ndarray, nearness: np.ndarray, steps: np.ndarray
+) -> None:
+    """The offset to the neighbour of the same phase towards which density rises fastest; 0 at a maximum."""
+    margin, steepest = offsets[-1], np.empty(1024, np.float32)
+    for start in range(margin, len(density) - margin, len(steepest)):
+        length = min(len(steepest), len(density) - margin - start)
+        here, own, step = density[start:], phase[start:], steps[start:]
+        for i in range(length):
+            steepest[i] = -1e-30
+        for k in range(len(offsets)):
+            offset, near = np.int32(offsets[k]), nearness[k]
+            there, other = density[start + offset :], phase[start + offset :]
+            # A plateau is crossed forwards only, so that it drains to few maxima and no climb goes round.
+            handicap = np.float32(1e-20 if offset < 0 else 0)
+            for i in range(length):
+                slope = (there[i] - here[i]) * near - handicap
+                better = (slope > steepest[i]) & (other[i] == own[i])
+                steepest[i] = slope if better else steepest[i]
+                step[i] = offset if better else step[i]
+
+
+@kernel
+def _follow(steps: np.ndarray, core: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    """Number each voxel of the core by where its climb ends, and return those ends."""
+    ends, count = np.empty(len(steps), np.int64), 0
+    for start in range(len(steps)):
+        if core[start] and not numbers[start]:
+            voxel = start
+            while core[voxel] and steps[voxel] and not numbers[voxel]:
+                voxel += steps[voxel]
+            if not numbers[voxel]:
+                ends[count] = voxel
+                count += 1
+                numbers[voxel] = count
+            number, voxel = numbers[voxel], start
+            while not numbers[voxel]:
+                numbers[voxel] = number
+                voxel += steps[voxel]
+    return ends[:count]

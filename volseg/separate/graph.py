@@ -1,0 +1,242 @@
+"""The graph of basins: each one's mass and moments, and each contact's summed similarity."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from volseg import filters
+from volseg.blocks import Workspace, corner, grown, read, tiles
+from volseg.cluster.similarity import similarity
+from volseg.features import extract
+from volseg.parallel import kernel
+from volseg.separate.basins import Basins, Fields
+from volseg.separate.phases import Bodies, Phases
+from volseg.volume import Box, Volume
+
+MASS, VOXELS, DEPTH, INTENSITY, PURITY, BORDER, PHASE = 0, 10, 11, 12, 13, 14, 15
+"""Columns of `Graph.sums`. The nine after the mass are its moments; the others are plain sums over voxels."""
+COLUMNS = 16
+WEIGHT, AREA = 0, 1
+"""Columns of `Graph.links`."""
+
+
+class Weights(NamedTuple):
+    """How much each feature of a sample counts."""
+
+    intensity: float = 1.0
+    gradient: float = 1.0
+    position: float = 1.0
+
+
+class Graph(NamedTuple):
+    """Basins and their contacts. Row 0 stands for no basin. Lengths are in voxels of the finest axis.
+
+    Attributes
+    ----------
+    sums : (n + 1, COLUMNS)
+    boxes : (n + 1, 6)
+        The least index of each basin, and the negated greatest, so that one minimum joins two boxes.
+    pairs : (m, 2)
+        Basins that touch, also across materials, the lower number first.
+    links : (m, 2)
+        The summed similarity and the area of each contact.
+    """
+
+    sums: np.ndarray
+    boxes: np.ndarray
+    pairs: np.ndarray
+    links: np.ndarray
+
+    @property
+    def materials(self) -> np.ndarray:
+        return _materials(self.sums)
+
+    def bodies(self, groups: np.ndarray) -> Bodies:
+        """What groups of basins, numbered from 0, are like."""
+        sums = add_rows(groups, self.sums, groups.max() + 1)
+        depth, intensity, purity = (sums[:, DEPTH : PURITY + 1] / np.maximum(sums[:, [VOXELS]], 1)).T
+        unlike = np.not_equal(*self.materials[self.pairs.T])
+        contact = np.bincount(groups[self.pairs[unlike]].ravel(), self.links[unlike, AREA].repeat(2), len(sums))
+        return Bodies(sums[:, VOXELS], depth, intensity, purity, sums[:, BORDER], _materials(sums), contact)
+
+    def box(self, basins: int | np.ndarray) -> Box:
+        """The box round one basin or several."""
+        limits = self.boxes[basins].reshape(-1, 6).min(axis=0).tolist()
+        return tuple(slice(low, 1 - high) for low, high in zip(limits[:3], limits[3:], strict=True))
+
+
+def _materials(sums: np.ndarray) -> np.ndarray:
+    return np.round(sums[:, PHASE] / np.maximum(sums[:, VOXELS], 1)).astype(np.int64) - 1
+
+
+class Piece(NamedTuple):
+    """What one block adds to the graph. `basins` names the rows of `sums` and `boxes`."""
+
+    basins: np.ndarray
+    sums: np.ndarray
+    boxes: np.ndarray
+    pairs: np.ndarray
+    links: np.ndarray
+
+
+def build_graph(
+    volume: Volume, phases: Phases, fields: Fields, basins: Basins, weights: Weights, workspace: Workspace
+) -> Graph:
+    blocks = [(box, basins.around(grown(box, 1))) for box in tiles(volume.grid.shape)]
+    pieces = workspace.map("Weighing contacts", partial(_block_piece, volume, phases, fields, weights), blocks)
+    return assemble(pieces, len(basins.peaks))
+
+
+def assemble(pieces: list[Piece], rows: int) -> Graph:
+    """Add up pieces, in an order that no thread count changes."""
+    basins, sums, boxes, pairs, links = map(np.concatenate, zip(*pieces, strict=True))
+    limits = np.full((rows, 6), np.iinfo(np.int32).max, np.int32)
+    np.minimum.at(limits, basins, boxes)
+    return Graph(add_rows(basins, sums, rows), limits, *add_links(pairs, links, rows))
+
+
+def add_rows(groups: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
+    """The sum of the rows in each of `count` groups."""
+    return np.column_stack([np.bincount(groups, column, count) for column in values.T]).astype(np.float64)
+
+
+def add_links(pairs: np.ndarray, links: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """One link for each pair of different nodes, out of links that repeat."""
+    apart = pairs[:, 0] != pairs[:, 1]
+    first, second = pairs[apart].astype(np.int64).T
+    keys, rows = np.unique(np.minimum(first, second) * count + np.maximum(first, second), return_inverse=True)
+    return np.column_stack(np.divmod(keys, count)), add_rows(rows, links[apart], len(keys))
+
+
+def _block_piece(volume: Volume, phases: Phases, fields: Fields, weights: Weights, block: tuple[Box, Basins]) -> Piece:
+    box, basins = block
+    outer = tuple(slice(s.start, s.stop + 1) for s in box)
+    present = np.unique(np.concatenate(list(basins.tables.values())))
+    rows = {key: np.searchsorted(present, table).astype(np.int32) for key, table in basins.tables.items()}
+    numbers = Basins(basins.ends, rows, basins.peaks).read(outer)
+    phase, purity, depth = (read(store, outer) for store in fields)
+    return piece_of(volume, phases, weights, box, present, numbers, Fields(phase, purity, depth))
+
+
+def piece_of(
+    volume: Volume, phases: Phases, weights: Weights, box: Box, basins: np.ndarray, rows: np.ndarray, fields: Fields
+) -> Piece:
+    """The piece of the graph in a box. The arrays reach one voxel past its far faces; `basins[rows]` are the basins."""
+    sums = np.zeros((len(basins), COLUMNS))
+    boxes = np.full((len(basins), 6), np.iinfo(np.int32).max, np.int32)
+    if not rows.any():
+        return Piece(basins[:0], sums[:0], boxes[:0], np.zeros((0, 2), np.int32), np.zeros((0, 2)))
+    grid, (phase, purity, depth) = volume.grid, (np.asarray(array) for array in fields)
+    samples = extract(volume, tuple(slice(s.start, s.stop + 1) for s in box), phases.smoothing)
+    root = np.sqrt(depth, dtype=np.float32)
+    density = np.maximum(root - 0.5, 0.5) ** weights.position * (purity * np.float32(1 / 255))
+    last = np.array(grid.shape) - 1
+    _add_voxels(rows, density, root, samples.intensity, purity, phase, corner(box), last, grid.aspect, sums, boxes)
+
+    core = np.zeros(rows.shape, bool)
+    core[:-1, :-1, :-1] = rows[:-1, :-1, :-1] > 0
+    flat, strides = rows.reshape(-1), filters.strides(rows)
+    faces = [np.flatnonzero(core.reshape(-1)[:-s] & (flat[s:] != flat[:-s]) & (flat[s:] > 0)) for s in strides]
+    pairs, links = _add_faces(
+        np.concatenate(faces),
+        np.repeat(np.arange(3), [len(along) for along in faces]),
+        strides,
+        grid.aspect.prod() / grid.aspect,
+        flat,
+        density.reshape(-1),
+        samples.intensity.reshape(-1),
+        samples.gradient.reshape(-1),
+        np.array([weights.intensity, weights.gradient * min(grid.spacing), weights.position * phases.contrast])
+        / phases.contrast,
+    )
+    seen = sums[:, VOXELS] > 0
+    return Piece(basins[seen], sums[seen], boxes[seen], basins[pairs], links)
+
+
+@kernel
+def _add_voxels(
+    rows: np.ndarray,
+    density: np.ndarray,
+    depth: np.ndarray,
+    intensity: np.ndarray,
+    purity: np.ndarray,
+    phase: np.ndarray,
+    start: np.ndarray,
+    last: np.ndarray,
+    aspect: np.ndarray,
+    sums: np.ndarray,
+    boxes: np.ndarray,
+) -> None:
+    """Add every voxel to its basin, a run along x at a time."""
+    volume, width = aspect[0] * aspect[1] * aspect[2], rows.shape[2] - 1
+    faces = 2.0 * ((last[0] + 1) * (last[1] + last[2] + 2) + (last[1] + 1) * (last[2] + 1))
+    for k in range(rows.shape[0] - 1):
+        for j in range(rows.shape[1] - 1):
+            iz, iy, i = start[0] + k, start[1] + j, 0
+            z, y = iz * aspect[0], iy * aspect[1]
+            while i < width:
+                row, first = rows[k, j, i], i
+                if not row:
+                    i += 1
+                    continue
+                mass = moment = square = deep = bright = pure = 0.0
+                while i < width and rows[k, j, i] == row:
+                    x, weight = (start[2] + i) * aspect[2], density[k, j, i] * volume
+                    mass, moment, square = mass + weight, moment + weight * x, square + weight * x * x
+                    deep, bright, pure = deep + depth[k, j, i], bright + intensity[k, j, i], pure + purity[k, j, i]
+                    i += 1
+                low, high, count = start[2] + first, start[2] + i - 1, i - first
+                on_face = iz == 0 or iz == last[0] or iy == 0 or iy == last[1]
+                border = count if on_face else int(low == 0) + int(high == last[2])
+                added = (mass, mass * z, mass * y, moment, mass * z * z, mass * y * y, square, mass * z * y)
+                more = (moment * z, moment * y, 1.0 * count, deep, bright, pure / 255, border / faces)
+                for column in range(8):
+                    sums[row, column] += added[column]
+                for column in range(7):
+                    sums[row, 8 + column] += more[column]
+                sums[row, PHASE] += count * phase[k, j, first]
+                limits = (iz, iy, low, -iz, -iy, -high)
+                for column in range(6):
+                    boxes[row, column] = min(boxes[row, column], limits[column])
+
+
+@kernel
+def _add_faces(
+    voxels: np.ndarray,
+    axes: np.ndarray,
+    strides: np.ndarray,
+    areas: np.ndarray,
+    rows: np.ndarray,
+    density: np.ndarray,
+    intensity: np.ndarray,
+    gradient: np.ndarray,
+    scales: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Sum the similarity across the faces between each two basins. `scales` makes the three features comparable."""
+    slots = np.full(2 * len(voxels) + 1, -1, np.int32)  # a hash table of the pairs seen
+    pairs, links, count = np.empty((len(voxels), 2), np.int32), np.empty((len(voxels), 2)), 0
+    step = scales[2] ** 2 + 1e-6
+    for face in range(len(voxels)):
+        a, area = voxels[face], areas[axes[face]]
+        b = a + strides[axes[face]]
+        low, high = min(rows[a], rows[b]), max(rows[a], rows[b])
+        slot = (low * 40_503 + high) % len(slots)
+        while slots[slot] >= 0 and (pairs[slots[slot], 0] != low or pairs[slots[slot], 1] != high):
+            slot = (slot + 1) % len(slots)
+        if slots[slot] < 0:
+            slots[slot], pairs[count, 0], pairs[count, 1] = count, low, high
+            links[count, WEIGHT] = links[count, AREA] = 0.0
+            count += 1
+        # A sample's farthest neighbour is one step away, and differs from it by about its gradient.
+        scale_a, scale_b = (
+            np.sqrt(step + (scales[1] * gradient[a]) ** 2),
+            np.sqrt(step + (scales[1] * gradient[b]) ** 2),
+        )
+        apart = step + (scales[0] * (intensity[a] - intensity[b])) ** 2 + (scales[1] * (gradient[a] - gradient[b])) ** 2
+        alike = min(1.0, similarity(apart, scale_a, scale_b, density[a], density[b]) * np.e**2)  # 1 in even material
+        links[slots[slot], WEIGHT] += area * max(density[a], density[b]) * alike + 1e-12
+        links[slots[slot], AREA] += area
+    return pairs[:count].copy(), links[:count].copy()

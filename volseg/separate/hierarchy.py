@@ -1,0 +1,127 @@
+"""From the basin graph to structures: join, find the level that survives, and clear away what is no structure."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from volseg.cluster.joining import UNNAMED, join
+from volseg.cluster.linkage import NECK, SPECKS_FIRST
+from volseg.cluster.survival import longest_survival
+from volseg.cluster.tree import MergeTree
+from volseg.separate.graph import AREA, VOXELS, Graph
+from volseg.separate.phases import Phases
+
+SPECK = 30
+"""Voxels below which a body has no shape to judge."""
+TOLERANCE = 0.06
+"""A partition survives while its number of structures changes by less than this share."""
+FINEST, COARSEST = -1.8, 5.0
+"""The levels searched, in spreads from the likeliest cut. Below them nothing has joined yet, which lasts too."""
+MINOR = 0.1
+"""The joining of a body below this share of the typical size changes no partition."""
+
+
+class Hierarchy(NamedTuple):
+    """Every level of a separation.
+
+    Attributes
+    ----------
+    tree
+        The joins of the basins. Each material's surviving level is at height 0, and finite heights all differ.
+    kept
+        Which basins are part of a structure.
+    ranges : (materials, 3)
+        The lowest, the chosen and the highest level of each material's surviving partition, before that shift.
+    """
+
+    tree: MergeTree
+    kept: np.ndarray
+    ranges: np.ndarray
+
+
+def arrange(
+    graph: Graph, phases: Phases, speck: int, names: np.ndarray | None = None, ranges: np.ndarray | None = None
+) -> Hierarchy:
+    """Join the basins. With `names`, the priors of seeds, pass the `ranges` found without them."""
+    count, materials, voxels = len(graph.sums), graph.materials, graph.sums[:, VOXELS]
+    names = np.full(count, UNNAMED) if names is None else names
+    alike = materials[graph.pairs[:, 0]] == materials[graph.pairs[:, 1]]
+    bodies = np.column_stack([graph.sums[:, :VOXELS], voxels / speck])
+    raw = join(graph.pairs[alike], graph.links[alike, :1], bodies, NECK, names)
+
+    pairs = _first_leaves(raw)[raw.children]
+    joined = materials[pairs[:, 0]]
+    if ranges is None:
+        ranges = np.array(
+            [_surviving(raw, voxels, materials == k, joined == k, phases) for k in range(len(phases.levels))]
+        )
+    heights = np.where(raw.heights < -SPECKS_FIRST / 2, -np.inf, raw.heights - ranges[joined, 1])
+    order = np.argsort(heights, kind="stable")
+    pairs, heights = pairs[order], heights[order]
+    default = MergeTree.from_links(count, pairs, heights)
+
+    groups = np.unique(default.cut(default.joins_at(0.0)), return_inverse=True)[1]
+    named = np.bincount(groups, names != UNNAMED) > 0
+    owners = _adopt_scraps(graph, groups, named, phases, speck)
+    guests = owners != np.arange(count)
+    adopted = np.flatnonzero(guests & (owners > 0))
+    usable = (owners[pairs] > 0).all(axis=1) & ((heights > 0) | ~guests[pairs].any(axis=1))
+    pairs = np.r_[np.column_stack([adopted, owners[adopted]]), owners[pairs[usable]]]
+    heights = np.r_[np.full(len(adopted), -np.inf), heights[usable] + 1e-12 * np.arange(usable.sum())]
+    return Hierarchy(MergeTree.from_links(count, pairs, heights), owners > 0, ranges)
+
+
+def unjoined(graph: Graph, names: np.ndarray | None = None) -> Hierarchy:
+    """The one level of a partition that is no tree: only seeds join its parts."""
+    tree = join(graph.pairs[:0], graph.links[:0], graph.sums, NECK, names)
+    return Hierarchy(tree, graph.sums[:, VOXELS] > 0, np.zeros((0, 3)))
+
+
+def _first_leaves(tree: MergeTree) -> np.ndarray:
+    """A leaf under every node."""
+    leaf = np.r_[np.arange(tree.leaves), tree.children[:, 0]]
+    while not np.array_equal(leaf, deeper := leaf[leaf]):
+        leaf = deeper
+    return leaf
+
+
+def _surviving(
+    tree: MergeTree, voxels: np.ndarray, leaves: np.ndarray, joins: np.ndarray, phases: Phases
+) -> np.ndarray:
+    """The lowest, the middle and the highest level of the partition of one material that lasts longest.
+
+    Levels are measured on a scale that is widest where bodies are likely to part. A partition into more structures
+    counts for more, since it has more joins to outlast: otherwise one lump of everything would always win.
+    """
+    centre, spread = phases.likely_cut
+    sizes = tree.totals(voxels)
+    pieces = np.sort(np.r_[1, sizes[np.unique(tree.cut(tree.joins_at(centre + FINEST * spread))[leaves])]])
+    least = MINOR * pieces[np.searchsorted(pieces.cumsum(), pieces.sum() / 2)]
+    heights = tree.heights[joins & (sizes[tree.children].min(axis=1) >= least)]
+    counts = (sizes[np.unique(tree.cut(len(tree.heights))[leaves])] >= least).sum() + np.arange(len(heights), -1, -1)
+    scaled = np.tanh((heights - centre) / (2 * spread))
+    low, high = longest_survival(
+        scaled, 1 / counts[:-1], np.tanh(FINEST / 2), np.tanh(COARSEST / 2), TOLERANCE, np.cbrt(counts)
+    )
+    return centre + 2 * spread * np.arctanh([low, (low + high) / 2, high])
+
+
+def _adopt_scraps(graph: Graph, groups: np.ndarray, named: np.ndarray, phases: Phases, speck: int) -> np.ndarray:
+    """The basin that each basin goes with: itself; for a scrap, one of a structure that it touches, or else 0."""
+    bodies = graph.bodies(groups)
+    scrap = ((phases.scraps(bodies) | (bodies.voxels < speck)) & ~named)[groups]
+    owners = np.where(scrap, 0, np.arange(len(groups)))
+    basins = graph.bodies(np.arange(len(groups)))
+    pairs, area = np.r_[graph.pairs, graph.pairs[:, ::-1]], np.tile(graph.links[:, AREA], 2)
+    order = np.flatnonzero(scrap[pairs[:, 0]])
+    guest, neighbour = pairs[order[np.argsort(-area[order], kind="stable")]].T
+    # Each basin goes its own way, so that a shell round two parts does not join them.
+    while True:
+        host = owners[neighbour]
+        offers = (owners[guest] == 0) & (host > 0) & phases.adopts(basins.material[host], basins.intensity[guest])
+        taken, first = np.unique(guest[offers], return_index=True)
+        if not len(taken):
+            return owners
+        owners[taken] = host[offers][first]

@@ -1,0 +1,189 @@
+"""Which material each voxel is, and how purely: the only step that differs between kinds of scan."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from volseg import filters
+from volseg.blocks import grown, within
+from volseg.features import Samples, extract
+from volseg.parallel import kernel
+from volseg.separate.seams import find_valleys, inner_voxels, spread
+from volseg.volume import Box, Volume
+
+EDGE_REACH = 4
+"""Voxels that an edge is followed, each way, to find the two materials that meet in it."""
+PLATEAU = 0.3
+"""An edge ends where its slope falls to this share of the steepest."""
+SEAM_LENGTH = 10.0
+"""Voxels over which a crease between two bodies is carried on into their contact."""
+SEAM_STRENGTH = 20.0
+"""Purity falls by e^-this on a whole sheet of creases; a contact ringed by them gets a third of that."""
+CREASE_WIDTH = 2.0
+"""Voxels to each side of a crease at which its walls are sought."""
+BLUNTEST_CREASE = 0.3
+"""A crease's walls rise by more than this many gradients; a bore or a fillet's do not."""
+FAINTEST_CREASE, PLAIN_CREASE = 0.04, 0.15
+"""Shares of the contrast: how deep a crease must be to vote at all, and how much deeper for a whole vote."""
+EDGE_PURITY = 0.3
+"""The purity of a voxel midway between two materials. Above 0, so that a thin wall still holds together."""
+THINNEST = 1.25
+"""Mean depth, in voxels, below which a body has no core."""
+
+
+class Bodies(NamedTuple):
+    """Groups of voxels: their number; mean depth, intensity and purity; share of the scan's border; material; and
+    the area that touches other materials.
+    """
+
+    voxels: np.ndarray
+    depth: np.ndarray
+    intensity: np.ndarray
+    purity: np.ndarray
+    border: np.ndarray
+    material: np.ndarray
+    contact: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Phases:
+    """Materials of even intensity, each voxel going to the nearest.
+
+    Attributes
+    ----------
+    levels
+        The intensity of each material, rising.
+    names
+        What each is called.
+    solid
+        Those that are separated into structures.
+    smoothing
+        The blur against noise, in voxels.
+    noise
+        What noise the blur leaves.
+    context
+        Those that surround the structures and are drawn faintly.
+    """
+
+    levels: np.ndarray
+    names: tuple[str, ...]
+    solid: tuple[int, ...]
+    smoothing: float
+    noise: float
+    context: tuple[int, ...] = ()
+
+    likely_cut: ClassVar[tuple[float, float]] = (1.3, 1.0)
+    """Centre and spread of the heights at which bodies part. Joins inside one lie near 0, grazing contacts past 4."""
+
+    @property
+    def contrast(self) -> float:
+        """The smallest step between two materials: the unit of intensity."""
+        return float(np.diff(self.levels).min()) if len(self.levels) > 1 else 1.0
+
+    def materials(self, volume: Volume, box: Box) -> np.ndarray:
+        """The material (uint8) of each voxel of a box."""
+        outer = grown(box, EDGE_REACH)
+        return self._nearest(extract(volume, outer, self.smoothing).intensity, within(box, outer))[0]
+
+    def classify(self, volume: Volume, box: Box) -> tuple[np.ndarray, np.ndarray]:
+        """`materials`, and each voxel's purity (float32): 1 inside a material, less at an edge, near 0 in a seam."""
+        margin = int(CREASE_WIDTH) + 1
+        outer = grown(box, np.maximum((SEAM_LENGTH / volume.grid.aspect).astype(int) + margin, EDGE_REACH))
+        samples, core = extract(volume, outer, self.smoothing), within(box, outer)
+        material, purity = self._nearest(samples.intensity, core)
+        if not np.isin(self.solid, np.arange(material.min(), material.max() + 1)).any():
+            return material, purity
+        seams = self._seams(samples, margin)[core]
+        return material, (EDGE_PURITY + (1 - EDGE_PURITY) * purity) * np.exp(-SEAM_STRENGTH * seams)
+
+    def scraps(self, bodies: Bodies) -> np.ndarray:
+        """Which bodies are no structure: a blur between a darker and a brighter material, or the air round it all."""
+        between = (bodies.material > 0) & (bodies.material < len(self.levels) - 1)
+        off_level = nearest_level(bodies.intensity, self.levels)[0] != bodies.material
+        blur = (between | off_level) & (bodies.depth < THINNEST) & (bodies.contact > 0.1 * bodies.voxels)
+        return blur | (bodies.material == 0) & (bodies.border > 0.5)
+
+    def adopts(self, material: np.ndarray, intensity: np.ndarray) -> np.ndarray:
+        """Whether a scrap of some intensity is part of a structure that it touches, rather than of the background."""
+        return (material > 0) & (intensity - self.levels[0] > 0.45 * (self.levels[material] - self.levels[0]))
+
+    def _nearest(self, intensity: np.ndarray, core: Box) -> tuple[np.ndarray, np.ndarray]:
+        material, purity = nearest_level(intensity[core], self.levels)
+        if len(self.levels) > 2:
+            between = np.flatnonzero((material > 0) & (material < len(self.levels) - 1))
+            voxels = np.arange(intensity.size).reshape(intensity.shape)[core].ravel()[between]
+            flat = (array.reshape(-1) for array in (intensity, material, purity))
+            _take_sides(between, voxels, *flat, filters.strides(intensity), self.levels.astype(np.float32))
+        return material, purity
+
+    def _seams(self, samples: Samples, margin: int) -> np.ndarray:
+        """Creases of a darker material between two bodies of a brighter one, carried on into their contact."""
+        # Between two pores it is the other way round.
+        sign = -1 if self.solid == (0,) else 1
+        intensity, levels, aspect = sign * samples.intensity, sign * self.levels[::sign], samples.grid.aspect
+        least = max(FAINTEST_CREASE * self.contrast, 2 * self.noise)
+        hollow = (filters.laplacian(intensity) > least) & (intensity > levels[0] + 0.25 * self.contrast)
+        candidates = inner_voxels(hollow, margin)
+        valleys = find_valleys(intensity, candidates, aspect, CREASE_WIDTH)
+        slope = samples.gradient.ravel()[candidates] * min(samples.grid.spacing)
+        rise = valleys.walls - intensity.ravel()[candidates] - BLUNTEST_CREASE * slope - least
+        contrast = np.diff(levels, prepend=-np.inf)[nearest_level(valleys.walls, levels)[0]]
+        votes = (rise / (PLAIN_CREASE * contrast)).clip(0, 1).astype(np.float32)
+        return spread(intensity, valleys, votes, aspect, SEAM_LENGTH)
+
+
+def nearest_level(intensity: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The nearest level to each intensity, and a purity that is 0 midway between two and 1 at or beyond a level."""
+    material, purity = np.zeros(intensity.shape, np.uint8), np.ones(intensity.shape, np.float32)
+    for low, high in zip(levels.tolist(), levels[1:].tolist(), strict=False):
+        offset = intensity - (low + high) / 2
+        material += offset > 0
+        np.minimum(purity, np.abs(offset, out=offset) * (2 / (high - low)), out=purity)
+    return material, purity
+
+
+@kernel
+def _take_sides(
+    rows: np.ndarray,
+    voxels: np.ndarray,
+    intensity: np.ndarray,
+    material: np.ndarray,
+    purity: np.ndarray,
+    stride: np.ndarray,
+    levels: np.ndarray,
+) -> None:
+    """Give each voxel on an edge between a darker and a brighter material than its own to one of those two."""
+    for k in range(len(rows)):
+        voxel, own = voxels[k], material[rows[k]]
+        low = high = intensity[voxel]
+        for axis in range(3):
+            rise = intensity[voxel + stride[axis]] - intensity[voxel - stride[axis]]
+            uphill = stride[axis] if rise > 0 else -stride[axis]
+            if abs(rise) > 0.1 * (levels[own + 1] - levels[own - 1]):
+                foot = _edge_end(intensity, voxel, -uphill, -1, abs(rise) / 2)
+                top = _edge_end(intensity, voxel, uphill, 1, abs(rise) / 2)
+                if top - foot > high - low:
+                    low, high = foot, top
+        darker = brighter = own
+        while darker > 0 and low < (levels[darker] + levels[darker - 1]) / 2:
+            darker -= 1
+        while brighter < len(levels) - 1 and high > (levels[brighter] + levels[brighter + 1]) / 2:
+            brighter += 1
+        if darker < own < brighter:
+            material[rows[k]], purity[rows[k]] = brighter if intensity[voxel] > (low + high) / 2 else darker, 0.0
+
+
+@kernel
+def _edge_end(intensity: np.ndarray, voxel: int, step: int, sign: int, steepest: float) -> float:
+    """The intensity at which an edge levels off, walking from a voxel."""
+    for _ in range(EDGE_REACH):
+        change = sign * (intensity[voxel + step] - intensity[voxel])
+        if change > 0:
+            voxel += step
+        if change < PLATEAU * steepest:
+            break
+        steepest = max(steepest, change)
+    return intensity[voxel]

@@ -1,0 +1,133 @@
+"""Seeds as priors on the graph. Voxels are revisited only near a seed that the basins cannot obey."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from volseg.blocks import Workspace, bounds, corner, extent, grown, overlap, read, whole, within
+from volseg.cluster.joining import UNNAMED
+from volseg.separate.basins import Fields, Patch
+from volseg.separate.depth import squared_depth
+from volseg.separate.graph import Piece, assemble, piece_of
+from volseg.separate.hierarchy import SPECK, arrange
+from volseg.separate.phases import Phases
+from volseg.separate.scope import Region
+from volseg.separate.separation import Separation, as_stored, separate
+from volseg.volume import Box, Volume
+
+CLAIM_REACHES = (24, 48, 96)
+"""Voxels round a seed in which a structure that was left out is sought, in turn, until it fits."""
+DEPTH_HALO = 12
+"""Voxels round a patch that its depth is measured in."""
+
+
+def apply_seeds(
+    separation: Separation, voxels: np.ndarray, names: np.ndarray, removing: int
+) -> tuple[Separation, np.ndarray]:
+    """A separation in which every seed lies in a basin with no other name, and the name of each basin.
+
+    Parameters
+    ----------
+    voxels : (n, 3)
+    names : (n,)
+        The number of each seed's name.
+    removing
+        The number of the name that removes: its seeds claim nothing.
+    """
+    basins = separation.basins.at(voxels)
+    for name in np.unique(names[(basins == 0) & (names != removing)]):
+        own = names == name
+        if not separation.basins.at(voxels[own]).any():
+            separation = _claim(separation, voxels[own][0])
+        strays = voxels[own][separation.basins.at(voxels[own]) == 0]
+        if len(strays):
+            separation = _paint(separation, strays, separation.graph.materials[separation.basins.at(voxels[own]).max()])
+
+    basins = separation.basins.at(voxels)
+    holders, counts = np.unique(np.unique(np.column_stack([basins, names]), axis=0)[:, 0], return_counts=True)
+    for basin in holders[(counts > 1) & (holders > 0)]:
+        separation = _divide(separation, basin, voxels[basins == basin], names[basins == basin])
+
+    basin_names = np.full(len(separation.graph.sums), UNNAMED)
+    basin_names[separation.basins.at(voxels)] = names
+    basin_names[0] = UNNAMED
+    return separation, basin_names
+
+
+def _divide(separation: Separation, basin: int, voxels: np.ndarray, names: np.ndarray) -> Separation:
+    """Share a basin among the names in it: each voxel goes to the nearest seed."""
+    from scipy.spatial import KDTree
+
+    box, aspect = separation.graph.box(basin), separation.volume.grid.aspect
+    inside = separation.basins.read(box) == basin
+    _, first, parts = np.unique(names, return_index=True, return_inverse=True)
+    patch = np.zeros(inside.shape, np.int32)
+    patch[inside] = 1 + parts[KDTree(voxels * aspect).query((np.argwhere(inside) + corner(box)) * aspect)[1]]
+    return _patched(separation, box, patch, voxels[first], separation.graph.materials[basin], replaced=basin)
+
+
+def _paint(separation: Separation, voxels: np.ndarray, material: int) -> Separation:
+    """Make a basin of just these voxels: strokes that overshoot their structure take nothing else with them."""
+    for block in np.unique(voxels // 64, axis=0):
+        near = voxels[(voxels // 64 == block).all(axis=1)]
+        patch = np.zeros(extent(box := bounds(near)), np.int32)
+        patch[tuple((near - corner(box)).T)] = 1
+        separation = _patched(separation, box, patch, near[:1], material)
+    return separation
+
+
+def _claim(separation: Separation, voxel: np.ndarray) -> Separation:
+    """Separate the material that a seed lies in, round that seed, and keep the body that holds it."""
+    volume, known = separation.volume, separation.phases
+    phases = Phases(known.levels, known.names, (), known.smoothing, known.noise)
+    material = int(phases.materials(volume, spot := bounds(voxel[None])).item())
+    phases = replace(phases, solid=(material,))
+    for reach in CLAIM_REACHES:
+        box = overlap(grown(spot, np.ceil(reach / volume.grid.aspect).astype(int)), whole(volume.grid.shape))
+        free = Region(mask=separation.basins.read(box) == 0)
+        near = separate(
+            Volume(read(volume.array, box), volume.grid.crop(box)), phases, free, separation.weights, Workspace()
+        )
+        basin = near.basins.at((voxel - corner(box))[None]).item()
+        names = np.where(np.arange(len(near.graph.sums)) == basin, 0, UNNAMED)
+        tree = arrange(near.graph, phases, SPECK, names).tree
+        body = (groups := tree.cut(tree.joins_at(0.0))) == groups[basin]
+        body[0] = False
+        patch = near.basins.read(whole(extent(box)), body.astype(np.int32))
+        patch[within(spot, box)] = 1
+        found = grown(bounds(np.argwhere(patch) + corner(box)), 1)
+        if overlap(found, box) == overlap(found, whole(volume.grid.shape)):
+            break
+    found = overlap(found, box)
+    return _patched(separation, found, patch[within(found, box)], voxel[None], material)
+
+
+def _patched(
+    separation: Separation, box: Box, patch: np.ndarray, peaks: np.ndarray, material: int, replaced: int = 0
+) -> Separation:
+    """Add the basins 1, 2, ... of a patch, in place of the one that they cover, if any."""
+    volume, phases, graph = separation.volume, separation.phases, separation.graph
+    first = len(graph.sums)
+    basins = replace(
+        separation.basins,
+        peaks=np.r_[separation.basins.peaks, peaks],
+        patches=(*separation.basins.patches, Patch(box, patch > 0, patch + (first - 1))),
+    )
+    everything = whole(volume.grid.shape)
+    wide, near = overlap(grown(box, DEPTH_HALO), everything), overlap(grown(box, 1), everything)
+    outer = tuple(slice(s.start, s.stop + 1) for s in near)
+    phase = basins.read(wide, np.r_[graph.materials + 1, [material + 1] * len(peaks)].astype(np.uint8))
+    depth = squared_depth(phase, volume.grid.crop(wide), Workspace(1))
+    purity = as_stored(phases.classify(volume, outer)[1], separation.weights)
+    fields = Fields(read(phase, within(outer, wide)), purity, read(depth, within(outer, wide)))
+    new = piece_of(volume, phases, separation.weights, near, np.arange(len(basins.peaks)), basins.read(outer), fields)
+
+    fresh, fresh_links = new.basins >= first, (new.pairs >= first).any(axis=1)
+    old, old_links = np.delete(np.arange(first), replaced), (graph.pairs != replaced).all(axis=1)
+    pieces = [
+        Piece(old, graph.sums[old], graph.boxes[old], graph.pairs[old_links], graph.links[old_links]),
+        Piece(new.basins[fresh], new.sums[fresh], new.boxes[fresh], new.pairs[fresh_links], new.links[fresh_links]),
+    ]
+    return replace(separation, basins=basins, graph=assemble(pieces, len(basins.peaks)))
