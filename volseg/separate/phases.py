@@ -30,8 +30,8 @@ FAINTEST_CREASE, PLAIN_CREASE = 0.04, 0.15
 """Shares of the contrast: how deep a crease must be to vote at all, and how much deeper for a whole vote."""
 EDGE_PURITY = 0.3
 """The purity of a voxel midway between two materials. Above 0, so that a thin wall still holds together."""
-THINNEST = 1.25
-"""Mean depth, in voxels, below which a body has no core."""
+THINNEST, LEAST_CORE = 1.25, 200
+"""A body has a core if its voxels' depths beyond the first add up to the second, in voxels."""
 
 
 class Bodies(NamedTuple):
@@ -103,7 +103,8 @@ class Phases:
         """Which bodies are no structure: a blur between a darker and a brighter material, or the air round it all."""
         between = (bodies.material > 0) & (bodies.material < len(self.levels) - 1)
         off_level = nearest_level(bodies.intensity, self.levels)[0] != bodies.material
-        blur = (between | off_level) & (bodies.depth < THINNEST) & (bodies.contact > 0.1 * bodies.voxels)
+        coreless = (bodies.depth - THINNEST) * bodies.voxels < LEAST_CORE
+        blur = (between | off_level) & coreless & (bodies.contact > 0.1 * bodies.voxels)
         return blur | (bodies.material == 0) & (bodies.border > 0.5)
 
     def adopts(self, material: np.ndarray, intensity: np.ndarray) -> np.ndarray:

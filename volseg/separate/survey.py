@@ -19,6 +19,8 @@ SAMPLES = 500_000
 INTENSITY_BINS, GRADIENT_BINS = 128, 256
 FEWEST_IN_BIN = 4
 """Samples that an intensity bin needs for its gradient to count."""
+TYPICAL = 0.3
+"""The quantile of a bin's gradients that stands for it: low, since edges of other materials pass through the bin."""
 DIP = 0.45
 """A material's gradient is at most this share of the arches on both sides of it."""
 LEAST_CONTRAST = 0.1
@@ -110,7 +112,7 @@ def find_levels(survey: Survey) -> tuple[np.ndarray, float]:
         return np.array([float(np.median(survey.intensity))]), 0.0
     counts, centres = counts[filled], (intensity_edges[filled] + intensity_edges[filled + 1]) / 2
     below = counts.cumsum(axis=1)
-    typical = gradient_edges[1:][(below >= 0.4 * below[:, -1:]).argmax(axis=1)]
+    typical = gradient_edges[1:][(below >= TYPICAL * below[:, -1:]).argmax(axis=1)]
 
     dips = _dips(typical)
     arches = [a + int(typical[a:b].argmax()) for a, b in pairwise(dips)]
@@ -118,13 +120,13 @@ def find_levels(survey: Survey) -> tuple[np.ndarray, float]:
     for start, stop, dip in zip([0, *arches], [*arches, len(filled)], dips, strict=True):
         flat = counts[start:stop, gradient_edges[1:] <= 2 * typical[dip]].sum(axis=1).cumsum()
         middle = start + np.searchsorted(flat, flat[-1] / 2)
-        found.append((centres[middle], typical[middle] * survey.step, flat[-1]))
-    levels, slopes, sizes = np.array(found).T
-    noise = float(np.average(slopes, weights=sizes))
+        found.append((centres[middle], typical[[dip, middle]] * survey.step, flat[-1]))
+    levels, slopes, sizes = map(np.array, zip(*found, strict=True))
+    noise = float(np.average(slopes[:, 1], weights=sizes))
 
     # The floor of a narrow gap and the crest of a thin wall are flat across, but not as flat as a material.
     apart = np.minimum(np.diff(levels, prepend=-np.inf), np.diff(levels, append=np.inf))
-    real = slopes <= 2 * noise + 0.04 * apart
+    real = slopes[:, 0] <= 2 * noise + 0.04 * apart
     real[[0, -1]] = True
     kept: list[float] = []
     for level in levels[real].tolist():
