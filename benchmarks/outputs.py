@@ -9,6 +9,7 @@ import argparse
 import os
 import tempfile
 import time
+import warnings
 from functools import partial
 from pathlib import Path
 
@@ -132,6 +133,7 @@ def main():
     parser.add_argument("--contents", nargs="+", default=["10", "20000", "noise"])
     parser.add_argument("--cpu", action="store_true", help="count CPU time, for a busy machine")
     args = parser.parse_args()
+    warnings.filterwarnings("ignore", module="highdicom")  # they would print the patient's name
     run = partial(report, time.process_time if args.cpu else time.perf_counter)
     print("| Labels | Job | volseg (s) | Plain (s) | Plain call |\n|---|---|---|---|---|")
     for content in args.contents:

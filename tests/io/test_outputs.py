@@ -117,10 +117,11 @@ def test_tiff_gives_its_voxel_size_to_imagej_and_to_ome(parts, tmp_path):
 
 def test_an_unknown_voxel_size_is_not_written_as_millimetres(tmp_path):
     labelmap = LabelMap(np.ones((2, 3, 4), np.uint8), Grid((2, 3, 4), spacing_known=False))
-    for name in ("a.nii", "a.nrrd", "a.tif"):
+    for name in ("a.nii", "a.nrrd", "a.mha", "a.tif"):
         labelmap.save(tmp_path / name)
+        assert not load_labels(tmp_path / name).grid.spacing_known
     assert nib.load(tmp_path / "a.nii").header.get_xyzt_units()[0] == "unknown"
-    assert "space units" not in nrrd.read_header(str(tmp_path / "a.nrrd"))
+    assert nrrd.read_header(str(tmp_path / "a.nrrd"))["space units"] == ["voxel"] * 3
     assert b"unit=mm" not in (tmp_path / "a.tif").read_bytes()
 
 

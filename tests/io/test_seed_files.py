@@ -83,6 +83,14 @@ def test_strokes_with_no_geometry_lie_on_the_scan(tmp_path):
         read_seeds(tmp_path / "strokes.npy", Grid((9, 9, 9)))
 
 
+@pytest.mark.parametrize("orientation", ["RAI", "PLS", "ALS"])
+def test_strokes_stored_in_another_orientation(tmp_path, orientation):
+    strokes = np.zeros(GRID.shape, np.uint8)
+    strokes[1, 2, 3] = 2
+    sitk.WriteImage(sitk.DICOMOrient(GRID.to_sitk(strokes), orientation), tmp_path / "strokes.nii.gz")
+    assert read_seeds(tmp_path / "strokes.nii.gz", GRID).voxels(GRID).tolist() == [[1, 2, 3]]
+
+
 def test_limits(tmp_path, read, monkeypatch):
     monkeypatch.setattr(seed_files, "MOST_PAINTED_VOXELS", 100)
     monkeypatch.setattr(seed_files, "MOST_BYTES", 10)

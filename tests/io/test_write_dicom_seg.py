@@ -48,22 +48,24 @@ def label_balls(path):
 
 def frames_with_sources(seg, files):
     """Each frame's segment number, mask and source pixels, once it is clear that it lies where its source does."""
-    sources = {image.SOPInstanceUID: image for image in map(pydicom.dcmread, files)}
+    sources = {image.file_meta.MediaStorageSOPInstanceUID: image for image in map(pydicom.dcmread, files)}
     for frame, mask in zip(seg.PerFrameFunctionalGroupsSequence, seg.pixel_array, strict=True):
         reference = frame.DerivationImageSequence[0].SourceImageSequence[0]
-        plane = source = sources[reference.ReferencedSOPInstanceUID]
+        plane = rescale = source = sources[reference.ReferencedSOPInstanceUID]
         pixels = source.pixel_array
         if "PerFrameFunctionalGroupsSequence" in source:
             plane = source.PerFrameFunctionalGroupsSequence[reference.ReferencedFrameNumber - 1].PlanePositionSequence[
                 0
             ]
+            rescale = source.SharedFunctionalGroupsSequence[0].PixelValueTransformationSequence[0]
             pixels = pixels[reference.ReferencedFrameNumber - 1]
         assert frame.PlanePositionSequence[0].ImagePositionPatient == pytest.approx(
             plane.ImagePositionPatient, abs=1e-3
         )
         assert seg.FrameOfReferenceUID == source.FrameOfReferenceUID
-        pixels = pixels * float(source.get("RescaleSlope", 1)) + float(source.get("RescaleIntercept", 0))
-        yield frame.SegmentIdentificationSequence[0].ReferencedSegmentNumber, mask > 0, pixels
+        pixels = pixels * float(rescale.get("RescaleSlope", 1)) + float(rescale.get("RescaleIntercept", 0))
+        group = frame if "SegmentIdentificationSequence" in frame else seg.SharedFunctionalGroupsSequence[0]
+        yield group.SegmentIdentificationSequence[0].ReferencedSegmentNumber, mask > 0, pixels
 
 
 @pytest.mark.parametrize(
@@ -91,7 +93,9 @@ def test_segments_cover_the_balls_in_the_source_slices(tmp_path, heights, tilt, 
         assert lab2rgb(lab) * 255 == pytest.approx(labelmap.colours[label], abs=2)
 
 
-@pytest.mark.parametrize("name", ["head_tilted_uneven", "four_series", "abdomen_jpeg2000", "multiframe", "knee_b"])
+@pytest.mark.parametrize(
+    "name", ["head_tilted_uneven", "four_series", "abdomen_jpeg2000", "multiframe/eCT_Supplemental.dcm", "knee_b"]
+)
 def test_real_series(real_data, tmp_path, name):
     volume = load(real_data / "dicom" / name)
     threshold = np.percentile(volume.array, 80)
@@ -99,6 +103,12 @@ def test_real_series(real_data, tmp_path, name):
     frames = frames_with_sources(pydicom.dcmread(tmp_path / "seg.dcm"), volume.files)
     masks, bright = np.array([(mask, pixels > threshold) for _, mask, pixels in frames]).swapaxes(0, 1)
     assert (masks & bright).sum() > 0.85 * (masks | bright).sum()
+
+
+def test_slices_with_no_place_are_refused(real_data, tmp_path):
+    volume = load(real_data / "dicom" / "multiframe" / "emri_small.dcm")
+    with pytest.raises(VolsegError, match="do not say where they lie"):
+        LabelMap(np.ones(volume.grid.shape, np.uint8), volume.grid, volume).save(tmp_path / "seg.dcm")
 
 
 def test_what_cannot_be_written_is_named(tmp_path, monkeypatch):

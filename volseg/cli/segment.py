@@ -130,18 +130,25 @@ def _check(jobs: Sequence[tuple[str, list[str], str | None]], combined: list[str
 
 def _run(scan: str, paths: list[str], scan_copy: str | None, later: list[str], options: Mapping[str, Any]) -> LabelMap:
     volume = load_scan(scan, options)
-    for path in [*paths, *later, *filter(None, [scan_copy])]:
+    own = [*paths, *filter(None, [scan_copy])]
+    for path in own + later:
         out.check_output(path, volume)
     result = segment_scan(volume, options)
-    for path in paths:
-        result.save(path)
-    if scan_copy:
-        out.save_scan(volume, scan_copy)
     if not options["quiet"]:
         click.echo(summary(result))
-    if written := [*paths, *filter(None, [scan_copy])]:
-        say(f"Wrote {', '.join(written)}", options)
-    elif not later:
+    faults = []
+    for path in own:
+        try:
+            if path == scan_copy:
+                out.save_scan(volume, path)
+            else:
+                result.save(path)
+            say(f"Wrote {path}", options)
+        except VolsegError as error:  # the other outputs still keep the work
+            faults.append(str(error))
+    if faults:
+        raise VolsegError("; ".join(faults))
+    if not own and not later:
         say("Nothing was written: add -o labels.nii.gz to keep the labels.", options)
     return result
 

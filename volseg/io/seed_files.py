@@ -173,11 +173,14 @@ def _from_strokes(file: Path, grid: Grid) -> Seeds:
     painted = load_labels(file)
     if (count := sum(stroke.voxels for stroke in painted.structures)) > MOST_PAINTED_VOXELS:
         raise VolsegError(f"{file}: {count:,} voxels are painted, and the limit is {MOST_PAINTED_VOXELS:,}")
-    # Strokes may be cropped or on a grid of their own, but an image with no geometry can only mean the scan's.
-    if painted.grid.spacing_known:
-        grid = painted.grid
-    elif painted.grid.shape != grid.shape:
-        raise VolsegError(f"{file} has no voxel size, and does not match the scan: {painted.grid.difference(grid)}")
+    # Strokes may be cropped or flipped. But at the scan's size they are its voxels, whatever the editor made of the
+    # spacing, unless they say that they are turned another way.
+    own = painted.grid
+    unplaced = not own.spacing_known or own == Grid(own.shape, own.spacing)
+    if own.shape != grid.shape or not (unplaced or np.allclose(own.direction, grid.direction, atol=1e-3)):
+        if grid.spacing_known and not own.spacing_known:
+            raise VolsegError(f"{file} has no voxel size, and does not match the scan: {own.difference(grid)}")
+        grid = own
     # A name such as "structure 2" would pass for the number of a result.
     names = {
         s.label: f"seed {s.label}" if s.name == f"structure {s.label}" else _tidy(s.name) for s in painted.structures

@@ -29,6 +29,8 @@ MAY_BE_EMPTY = (
     *("AccessionNumber", "StudyID", "StudyDate", "StudyTime"),
 )
 """DICOM wants these present, if only empty, but anonymisers drop them."""
+SERIES_UIDS = ("StudyInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID")
+"""Where an anonymiser has emptied these, new ones stand in."""
 TISSUE, BONE = Code("85756007", "SCT", "Tissue"), Code("3138006", "SCT", "Bone")
 
 
@@ -40,7 +42,8 @@ def write_dicom_seg(labelmap: LabelMap, path: Path) -> None:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about how the source spells its patient's name, which they would print
         try:
-            sources = [_read_header(file) for file in labelmap.volume.files]
+            stand_ins = {keyword: hd.UID() for keyword in SERIES_UIDS}
+            sources = [_read_header(file, stand_ins) for file in labelmap.volume.files]
             segmentation = hd.seg.Segmentation(
                 source_images=sources,
                 pixel_array=_on_source_slices(labelmap, sources),
@@ -62,12 +65,17 @@ def write_dicom_seg(labelmap: LabelMap, path: Path) -> None:
         segmentation.save_as(path, enforce_file_format=True)
 
 
-def _read_header(file: Path) -> pydicom.Dataset:
+def _read_header(file: Path, stand_ins: dict[str, str]) -> pydicom.Dataset:
     archive = next((parent for parent in file.parents if parent.is_file()), None)
     source = zipfile.Path(archive, file.relative_to(archive).as_posix()) if archive else file
     with source.open("rb") as stream:
         header = pydicom.dcmread(stream, stop_before_pixels=True, force=True)
+    if "ImagePositionPatient" not in header and "PerFrameFunctionalGroupsSequence" not in header:
+        raise ValueError("they do not say where they lie; write .seg.nrrd or .nii.gz")
     header.decode()
+    own = {keyword: header.file_meta.get(f"MediaStorage{keyword}") for keyword in ("SOPClassUID", "SOPInstanceUID")}
+    for keyword, uid in (own | stand_ins).items():
+        setattr(header, keyword, header.get(keyword) or uid or hd.UID())
     for keyword in MAY_BE_EMPTY:
         header.setdefault(keyword, "")
     return header
