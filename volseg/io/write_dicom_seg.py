@@ -65,7 +65,7 @@ def write_dicom_seg(labelmap: LabelMap, path: Path) -> None:
         segmentation.save_as(path, enforce_file_format=True)
 
 
-def _read_header(file: Path, stand_ins: dict[str, str]) -> pydicom.Dataset:
+def _read_header(file: Path, stand_ins: dict[str, hd.UID]) -> pydicom.Dataset:
     archive = next((parent for parent in file.parents if parent.is_file()), None)
     source = zipfile.Path(archive, file.relative_to(archive).as_posix()) if archive else file
     with source.open("rb") as stream:
