@@ -17,6 +17,7 @@ from volseg.errors import import_extra
 from volseg.io.outputs import check_inputs_kept, check_path
 from volseg.render.opengl import opengl
 from volseg.render.picture import check_picture, unused_path, write_picture
+from volseg.viewer.saving import LABEL_FORMATS
 
 if TYPE_CHECKING:
     from volseg import LabelMap
@@ -120,7 +121,7 @@ def render(
     if "port" in viewer or "web" in viewer:
         viewer["web"] = bool(import_extra("trame", "web"))
     if "save_to" in viewer:
-        check_path(viewer["save_to"])
+        check_path(viewer["save_to"], LABEL_FORMATS)
         paths.append(viewer["save_to"])
     check_inputs_kept(paths, [*input_files(options), *filter(None, [labels])])
 

@@ -89,6 +89,7 @@ def _surface(drawn: Layers, kind: str) -> vtkActor:
     _place(actor, drawn.grid)
     if kind == "solid":
         actor.GetProperty().BackfaceCullingOn()
+        actor.GetProperty().SetAmbient(0)  # as VTK gives a volume none under several lamps
     else:
         actor.GetProperty().SetOpacity(SHELL_OPACITY[kind])
         actor.GetShaderProperty().AddFragmentShaderReplacement("//VTK::Light::Impl", True, _BRIGHT_RIM, False)
@@ -100,7 +101,7 @@ def _image(array: np.ndarray) -> pv.ImageData:
 
 
 def _place(actor: vtkProp3D, grid: Grid) -> None:
-    # VTK shades an image that has a direction wrongly, but not an actor that has a matrix.
+    # The data stay in voxels, so that the ray step and the opacity do not depend on their size.
     actor.SetUserMatrix(pv.vtkmatrix_from_array(grid.affine))
 
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -13,25 +11,19 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormat
 from PIL import Image
 
 from volseg.errors import VolsegError
+from volseg.labelmap import LabelMap
 from volseg.render.upright import is_hounsfield
-
-if TYPE_CHECKING:
-    from volseg import LabelMap, Segmentation
+from volseg.segmentation import Segmentation
 
 SIZE = (1440, 560)
 """In pixels."""
 WIDTH_INCHES = 12
-MARK, LINE, BAND = "#c2410c", "#1d4e89", "#bfe3c6"
+MARK, LINE, BAND = "#c2410c", "#1d4e89", "#d9efdd"
 
 
-def has_diagnosis(labelmap: LabelMap) -> bool:
-    """A label map that was read from a file does not say how it came about."""
-    return hasattr(labelmap, "counts")
-
-
-def diagnostic_figure(segmentation: Segmentation, size: tuple[int, int] | None = None) -> Figure:
+def diagnostic_figure(segmentation: LabelMap, size: tuple[int, int] | None = None) -> Figure:
     """The materials in the histogram of intensity and gradient, and the number of structures against the level."""
-    if not has_diagnosis(segmentation):
+    if not isinstance(segmentation, Segmentation):
         raise VolsegError(
             "the diagnostic figure shows how volseg separated a scan, so it cannot be made from a label file"
         )
@@ -43,7 +35,7 @@ def diagnostic_figure(segmentation: Segmentation, size: tuple[int, int] | None =
     return figure
 
 
-def diagnostic_image(segmentation: Segmentation, size: tuple[int, int] | None = None) -> Image.Image:
+def diagnostic_image(segmentation: LabelMap, size: tuple[int, int] | None = None) -> Image.Image:
     pixels, shape = FigureCanvasAgg(diagnostic_figure(segmentation, size)).print_to_buffer()
     return Image.frombytes("RGBA", shape, pixels)
 
@@ -52,7 +44,7 @@ def _materials(axes: Axes, segmentation: Segmentation) -> None:
     counts, intensities, gradients = segmentation.histogram
     shades = LogNorm(1, max(2, counts.max()))
     mesh = axes.pcolormesh(
-        intensities, gradients, np.ma.masked_less(counts.T, 1), norm=shades, cmap="Blues", rasterized=True
+        intensities, gradients, np.ma.masked_less(counts.T, 1), norm=shades, cmap="viridis", rasterized=True
     )
     axes.figure.colorbar(mesh, ax=axes, label="voxels", pad=0.01)
     for name, level in zip(segmentation.material_names, segmentation.material_levels, strict=True):
@@ -71,14 +63,14 @@ def _materials(axes: Axes, segmentation: Segmentation) -> None:
         )
     margin = 0.02 * (np.ptp(intensities) or 1)
     axes.set_xlim(intensities[0] - margin, intensities[-1] + margin)
-    unit = " (HU)" if segmentation.volume and is_hounsfield(segmentation.volume) else ""
+    unit = " (HU)" if is_hounsfield(segmentation.volume) else ""
     axes.set(title="Materials: the feet of the arches", xlabel=f"intensity{unit}", ylabel="gradient")
 
 
 def _levels(axes: Axes, segmentation: Segmentation) -> None:
     levels, counts = segmentation.counts()
     lowest, highest = segmentation.level_range
-    axes.step(levels, counts, where="post", color=LINE)
+    axes.step(levels, counts, where="mid", color=LINE)
     axes.axvspan(
         *np.clip(segmentation.surviving, lowest - 1, highest + 1), color=BAND, label="survives longest", zorder=0
     )
@@ -92,4 +84,4 @@ def _levels(axes: Axes, segmentation: Segmentation) -> None:
     axes.yaxis.set_major_formatter(FuncFormatter(lambda count, _: f"{count:,.0f}"))
     axes.set(title="Structures at each level", xlabel="finer  ←  level  →  coarser", ylabel="structures")
     axes.grid(alpha=0.25)
-    axes.legend(frameon=False, loc="upper right")
+    axes.legend(loc="upper right")

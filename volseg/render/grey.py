@@ -8,7 +8,7 @@ from vtkmodules.vtkRenderingCore import vtkColorTransferFunction, vtkVolume
 from volseg.render.actors import ray_cast, set_opacity
 from volseg.render.layers import display_step, reading_strides
 from volseg.render.smoothing import resampled
-from volseg.render.upright import upright
+from volseg.render.upright import squared, upright
 from volseg.volume import Volume
 
 SIGMA_VOXELS = 0.7
@@ -22,14 +22,14 @@ DARKEST = 0.45
 def grey_volume(volume: Volume, voxels: int) -> vtkVolume:
     """The scan on a grid of cubes, with about `voxels` at most."""
     array, grid = upright(volume.array, volume.grid)
-    step = display_step(grid.steps * grid.shape, grid.steps, voxels)
+    step = display_step(grid.steps * grid.shape, grid, voxels)
     strides = reading_strides(grid.shape, grid.steps, step)
     steps = strides * grid.steps / step
     shape = tuple(np.maximum(2, np.ceil(grid.steps * grid.shape / step).astype(int)))
     # Padded, or the blur would fade the border to 0, which is water in a CT.
     padded = np.pad(array[:: strides[0], :: strides[1], :: strides[2]], 4, "edge")
     values = resampled(padded, -4 * steps, steps, SIGMA_VOXELS * np.maximum(steps, 1), shape)
-    return ray_cast(values, replace(grid, shape=shape, spacing=(step,) * 3), [])
+    return ray_cast(*squared(values, replace(grid, shape=shape, spacing=(step,) * 3), fill=values.min()), [])
 
 
 def set_window(grey: vtkVolume, window: tuple[float, float]) -> None:

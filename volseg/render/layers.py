@@ -15,13 +15,15 @@ from volseg.labelmap import LabelMap
 from volseg.render.look import Look
 from volseg.render.palette import Palette
 from volseg.render.smoothing import REACH_SIGMAS, blur_for, cover_of, resampled
-from volseg.render.upright import direction_of, upright
+from volseg.render.upright import direction_of, squared, squared_extent, upright
 from volseg.volume import Box, Grid
 
 DISPLAY_VOXELS = 32_000_000
 """A larger scan is reduced for display: about one voxel per pixel or two, in 128 MB of texture."""
 LONGEST_AXIS = (128, 1980)
 """In display voxels. Fewer look blocky; with its margins, more might not fit a texture of 2,048."""
+VOXELS_PER_SLICE = 2.5
+"""Thick slices are blurred so much that a finer display grid would show no more."""
 KINDS = ("context", "translucent", "solid")
 """From the outside in."""
 SURFACE = 128
@@ -46,10 +48,10 @@ class Layer(NamedTuple):
 
 
 class Place(NamedTuple):
-    """A structure's box on the display grid, and how far exploding has moved it, x, y, z."""
+    """The box in which a structure is drawn, and how far exploding has moved it: all x, y, z."""
 
-    start: np.ndarray
-    stop: np.ndarray
+    middle: np.ndarray
+    size: np.ndarray
     move: np.ndarray
 
 
@@ -66,7 +68,7 @@ class Layers:
     Attributes
     ----------
     grid
-        The display grid: right-handed, with cubes for voxels, just large enough for what is drawn.
+        The display grid: cubes along x, y and z, just large enough for what is drawn.
     layers
         Those of the `KINDS` that have something in them, in this order.
     palette
@@ -126,7 +128,7 @@ def build_layers(labelmap: LabelMap, look: Look | None = None, voxels: int = DIS
     highs = np.array([[s.stop - 1 for s in part.box] for part in parts]) * grid.steps
     shifts = look.explode * (lows + highs - lows.min(axis=0) - highs.max(axis=0)) / 2
     lows, highs = lows + shifts, highs + shifts
-    step = display_step(highs.max(axis=0) - lows.min(axis=0) + grid.steps, grid.steps, voxels)
+    step = display_step(highs.max(axis=0) - lows.min(axis=0) + grid.steps, grid, voxels)
     sigmas = blur_for(grid.steps, step) * np.array([[1 if part.label else CONTEXT_BLUR] for part in parts])
     corner = (lows - REACH_SIGMAS * sigmas).min(axis=0) - step
     starts = ((lows - REACH_SIGMAS * sigmas - corner) / step).astype(int)
@@ -145,21 +147,22 @@ def build_layers(labelmap: LabelMap, look: Look | None = None, voxels: int = DIS
             stacks[kind] = _Stack(shape, labels.dtype)
         stacks[kind].add(part.label, cover_of(blurred, sigma), tuple(map(slice, start, stop)))
 
-    layers = {kind: stacks[kind].layer() for kind in KINDS if kind in stacks}
-    cut = None if look.clip is None else _cut(layers, display, direction_of(look.clip), look.clip_depth)
-    moves = grid.to_points(shifts / grid.steps) - grid.origin
-    return Layers(
-        display,
-        layers,
-        palette,
-        {p.label: Place(*rest) for p, *rest in zip(parts, starts, stops, moves, strict=True)},
-        cut,
-    )
+    layers = {}
+    for kind in filter(stacks.__contains__, KINDS):
+        cover, owner = stacks[kind].layer()
+        cover, square = squared(cover, display)
+        layers[kind] = Layer(cover, squared(owner, display, order=0)[0])
+    cut = None if look.clip is None else _cut(layers, square, direction_of(look.clip), look.clip_depth)
+    middles, moves = grid.to_points((lows + highs) / 2 / grid.steps), grid.to_points(shifts / grid.steps) - grid.origin
+    sizes = squared_extent((highs - lows + grid.steps).T, grid)[::-1].T
+    places = {part.label: Place(*place) for part, *place in zip(parts, middles, sizes, moves, strict=True)}
+    return Layers(square, layers, palette, places, cut)
 
 
-def display_step(extent: np.ndarray, steps: np.ndarray, voxels: int) -> float:
-    """The edge of a display voxel, for something of this extent that was scanned with these steps."""
-    wanted = min(max(steps.min(), steps.max() / 2.5), extent.max() / LONGEST_AXIS[0])
+def display_step(extent: np.ndarray, grid: Grid, voxels: int) -> float:
+    """The edge of a display voxel, for something of this extent along the axes of the scan's grid."""
+    extent, steps = squared_extent(extent, grid), grid.steps
+    wanted = min(max(steps.min(), steps.max() / VOXELS_PER_SLICE), extent.max() / LONGEST_AXIS[0])
     return float(max(wanted, np.cbrt(extent.prod() / voxels), extent.max() / LONGEST_AXIS[1]))
 
 

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from importlib.util import find_spec
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 from volseg.errors import VolsegError, import_extra
 from volseg.io.atomic import whole_or_nothing
@@ -17,7 +17,7 @@ from volseg.render.opengl import MISSING, opengl
 if TYPE_CHECKING:
     from PIL import Image
 
-    from volseg import LabelMap, Segmentation
+    from volseg import LabelMap
     from volseg.render.framing import Framing
     from volseg.render.look import Look
 
@@ -140,7 +140,7 @@ def still(labelmap: LabelMap, kind: str, look: Look, framing: Framing) -> Image.
     if kind == "diagnostic":
         from volseg.render.diagnostic import diagnostic_image
 
-        return diagnostic_image(cast("Segmentation", labelmap), framing.size)
+        return diagnostic_image(labelmap, framing.size)
     if kind == "slices":
         from volseg.render.slices import slice_sheet
 

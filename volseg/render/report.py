@@ -10,20 +10,21 @@ import base64
 import io
 from dataclasses import asdict, replace
 from html import escape
-from typing import cast
 
 from PIL import Image
 
 import volseg
 from volseg.labelmap import LabelMap
-from volseg.render.diagnostic import diagnostic_image, has_diagnosis
+from volseg.render.diagnostic import diagnostic_image
 from volseg.render.figures import COLUMNS, cell
-from volseg.render.framing import Framing
+from volseg.render.framing import SIDE_RANGE, Framing
 from volseg.render.look import Look
 from volseg.render.opengl import MISSING, opengl
 from volseg.render.slices import slice_sheet
 
-MAIN_SIZE, SIDE_SIZE = (1200, 800), (480, 480)
+MAIN_SIZE = (1200, 800)
+SIDE_SHARE = 0.4
+"""Of the main picture's width, for each of the square side views."""
 SIDE_VIEWS = ("front", "left", "top")
 _PAGE = """<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width">
@@ -57,8 +58,8 @@ def report(labelmap: LabelMap, look: Look, framing: Framing) -> str:
     facts += " of {:.4g} × {:.4g} × {:.4g} mm".format(*grid.spacing) if grid.spacing_known else " of unknown size"  # noqa: RUF001
     sheet = slice_sheet(labelmap, look, Framing(background="white"))
     diagnosis = ""
-    if has_diagnosis(labelmap):
-        image = diagnostic_image(cast("volseg.Segmentation", labelmap))
+    if isinstance(labelmap, volseg.Segmentation):
+        image = diagnostic_image(labelmap)
         diagnosis = "<h2>How it was separated</h2>" + _figure(image, "Materials, and structures at each level", "PNG")
     return _PAGE.format(
         title=f"{len(labelmap):,} structure{'s' * (len(labelmap) != 1)}",
@@ -78,9 +79,9 @@ def _pictures(labelmap: LabelMap, look: Look, framing: Framing) -> str:
     scene = Scene(labelmap, **asdict(look))
     framing = replace(framing, size=framing.size or MAIN_SIZE, legend=True, scale_bar=True, axes=True)
     [main] = photographs(scene, framing)
-    sides = ""
+    sides, edge = "", max(SIDE_RANGE[0], round(SIDE_SHARE * main.width))
     for view in SIDE_VIEWS:
-        [side] = photographs(scene, replace(framing, size=SIDE_SIZE, legend=False, view=view))
+        [side] = photographs(scene, replace(framing, size=(edge, edge), legend=False, view=view))
         sides += _figure(side, f"From the {view}")
     return f'{_figure(main, "Each structure in its colour")}<div class="row">{sides}</div>'
 

@@ -19,7 +19,7 @@ BANDS = {"context": (0, 28, 0.02), "translucent": (28, 76, 0.07)}
 """For each faint layer: the range of the fourth byte, and the greatest opacity per voxel."""
 SOLID_RAMP = (112, 146)
 """The fourth byte over which a solid surface turns opaque."""
-LIGHTING = {"ambient": 0.1, "diffuse": 0.92, "specular": 0.25, "specular_power": 24.0}
+LIGHTING = {"ambient": 0.1, "diffuse": 0.96, "specular": 0.25, "specular_power": 24.0}
 
 
 class ColouredVolume(NamedTuple):
@@ -28,7 +28,7 @@ class ColouredVolume(NamedTuple):
     rgba: np.ndarray
     """Bytes, z, y, x, 4."""
     grid: Grid
-    """Right-handed, with cubes for voxels. Its direction is the identity unless the scan is oblique."""
+    """Cubes along x, y and z, to within a degree."""
     opacity: list[tuple[float, float]]
     """Points (fourth byte, opacity) of the opacity function, for a unit distance of one voxel."""
 

@@ -80,4 +80,5 @@ def light(renderer: vtkRenderer) -> None:
         lamp = pv.Light(position=position, intensity=intensity, light_type="camera light")
         lamp.specular_color = "white" if shiny else "black"
         renderer.AddLight(lamp)
+    renderer.TwoSidedLightingOff()
     renderer.UseFXAAOn()

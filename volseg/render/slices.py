@@ -31,8 +31,8 @@ PLANES = ("axial", "coronal", "sagittal")
 BONE_WINDOW = (-450.0, 1150.0)
 """Hounsfield units from black to white: marrow and cortex differ, and flesh is still seen."""
 WINDOW_PERCENTILES = (0.5, 99.9)
-TINT = 0.38
-"""How much of a structure's colour covers the scan. Its outline has the full colour."""
+TINT, GLOW = 0.72, 0.28
+"""How far a structure's colour dyes the scan, and how much of it shows over black. Its outline has the full colour."""
 SPREAD_SAMPLES = 128
 """Along each axis, to find where the structures are."""
 SHEET_COLUMNS = 5
@@ -116,7 +116,8 @@ class Slices:
         grey = np.zeros(labels.shape, np.float32) if self.scan is None else _interpolated(self.scan[plane], *index)
         pixels = np.repeat((np.interp(grey, window, (0, 255)) * inside).astype(np.uint8)[..., None], 3, axis=2)
         covered, padded = labels > 0, np.pad(labels, 1)
-        pixels[covered] = (1 - TINT) * pixels[covered] + TINT * self.palette.colours[labels[covered]]
+        under, over = pixels[covered] / np.float32(255), self.palette.colours[labels[covered]]
+        pixels[covered] = (1 - TINT) * 255 * under + TINT * over * (GLOW + (1 - GLOW) * under)
         sides = (padded[:-2, 1:-1], padded[2:, 1:-1], padded[1:-1, :-2], padded[1:-1, 2:])
         outline = covered & (np.any([labels != side for side in sides], axis=0) | (self.scan is None))
         pixels[outline] = self.palette.colours[labels[outline]]

@@ -6,7 +6,7 @@ SIGMA_VOXELS = 1.15
 """Blur that hides the voxels' corners, in voxels of the scan or of the display, whichever are coarser."""
 SIGMA_SLICES = 0.85
 """Least blur across thick slices, in slices: less leaves ridges."""
-SIGMA_WITHIN_SLICES = 0.6
+SIGMA_WITHIN_SLICES = 0.68
 """Least blur within thick slices, in slice thicknesses: less leaves terraces on slopes."""
 REACH_SIGMAS = 2.6
 """Beyond this distance from the mask the field is zero."""

@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import permutations
 
 import numpy as np
+from scipy import ndimage
 
 from volseg.errors import VolsegError
 from volseg.labelmap import LabelMap
@@ -27,6 +28,8 @@ SIDES |= {
     for anatomical, plain in {"anterior": "front", "posterior": "back", "superior": "top", "inferior": "bottom"}.items()
 }
 
+SLIGHT_TURN = 0.02
+"""In radians. The light is off by too little to be seen."""
 AIR_HOUNSFIELD = (-1100, -900)
 """A scan with much of its volume in this range is a calibrated CT."""
 BODY_HOUNSFIELD = (-200, 200)
@@ -65,6 +68,23 @@ def upright(array: np.ndarray, grid: Grid) -> tuple[np.ndarray, Grid]:
         origin=tuple(grid.to_points(first[::-1])),
         direction=tuple((columns * signs).ravel()),
     )
+
+
+def squared_extent(extent: np.ndarray, grid: Grid) -> np.ndarray:
+    """The extent along z, y and x in space of a box that has this extent along the grid's axes."""
+    return (np.abs(np.reshape(grid.direction, (3, 3))) @ extent[::-1])[::-1]
+
+
+def squared(array: np.ndarray, grid: Grid, order: int = 1, fill: float = 0) -> tuple[np.ndarray, Grid]:
+    """An array of cubes, resampled along x, y and z if it is oblique: VTK lights a turned volume wrongly."""
+    turn, step = np.reshape(grid.direction, (3, 3)), grid.spacing[0]
+    if np.abs(turn - np.eye(3)).max() < SLIGHT_TURN:
+        return array, grid
+    shape = np.ceil(squared_extent(np.array(grid.shape), grid)).astype(int)
+    origin = grid.to_points(np.subtract(grid.shape, 1) / 2) - (shape[::-1] - 1) / 2 * step
+    square = Grid(tuple(shape), grid.spacing, tuple(origin))
+    matrix, offset = np.linalg.inv(turn)[::-1, ::-1], grid.to_indices(origin)
+    return ndimage.affine_transform(array, matrix, offset, square.shape, order=order, cval=fill), square
 
 
 def thinned(array: np.ndarray, longest: int) -> np.ndarray:

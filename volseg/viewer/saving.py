@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from volseg.errors import VolsegError
-from volseg.io.outputs import AnyPath, check_output, extension_of
+from volseg.io.outputs import FORMATS, AnyPath, check_output, extension_of
 from volseg.render.picture import unused_path
 
 if TYPE_CHECKING:
     from volseg import LabelMap, Segmentation
 
 STEM = "volseg"
+LABEL_FORMATS = {extension: kind for extension, kind in FORMATS.items() if kind.takes in ("array", "labelmap")}
 
 
 class Saver:
@@ -22,7 +23,7 @@ class Saver:
 
     def __init__(self, labelmap: LabelMap, path: AnyPath | None = None) -> None:
         if path:
-            check_output(path, labelmap.volume)
+            check_output(path, labelmap.volume, LABEL_FORMATS)
         self._labels = Path(path).absolute() if path else None
         name = self._labels.name[: -len(extension_of(self._labels))] if self._labels else STEM
         self._stem = (self._labels.parent if self._labels else Path.cwd()) / name

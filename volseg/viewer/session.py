@@ -4,18 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
-from typing import TYPE_CHECKING, Literal, cast
+from typing import Literal, cast
 
 import numpy as np
 
 from volseg.errors import VolsegError
 from volseg.io.outputs import AnyPath
-from volseg.render.diagnostic import has_diagnosis
+from volseg.labelmap import LabelMap
 from volseg.render.look import Look
+from volseg.segmentation import Segmentation
 from volseg.viewer.saving import Saver
-
-if TYPE_CHECKING:
-    from volseg import LabelMap, Segmentation
 
 Tool = Literal["merge", "split", "rename"]
 
@@ -70,11 +68,11 @@ class Session:
     @property
     def editable(self) -> bool:
         """Labels from a file have no tree to cut or correct."""
-        return has_diagnosis(self.labelmap)
+        return isinstance(self.labelmap, Segmentation)
 
     @property
     def segmentation(self) -> Segmentation:
-        return cast("Segmentation", self.labelmap)
+        return cast(Segmentation, self.labelmap)
 
     @property
     def hidden(self) -> frozenset[int]:

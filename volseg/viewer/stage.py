@@ -17,6 +17,7 @@ from volseg.render.camera import Shot, frame_of
 from volseg.render.grey import grey_volume, set_window
 from volseg.render.layers import DISPLAY_VOXELS
 from volseg.render.look import Look
+from volseg.render.marks import ink_on
 from volseg.render.opengl import opengl
 from volseg.render.scene import Scene, light
 from volseg.render.upright import Side, direction_of
@@ -59,6 +60,7 @@ class Stage:
         light(self.grey_renderer)
         plotter.render_window.AddRenderer(self.grey_renderer)
         self._grey: vtkVolume | None = None
+        self._grey_rays: tuple[object, ...] = ()
         self._worker = ThreadPoolExecutor(1)
         self._job: tuple[Future[Scene], bool] | None = None
         self._order, self._fine_kind = _Order(session.labelmap, session.look), self.ray_cast
@@ -128,10 +130,10 @@ class Stage:
             self._boxes = [self._box(label) for label in selected[-BOXES_DRAWN:] if label in self.draft.drawn.places]
 
     def _box(self, label: int) -> pv.Actor:
-        start, stop, _ = self.draft.drawn.places[label]
-        corners = pv.Box(np.c_[start + 2, stop - 3][::-1].ravel()).outline_corners(0.12)
-        style = {"color": "white", "line_width": 2, "lighting": False, "user_matrix": self.draft.drawn.grid.affine}
-        return self.plotter.add_mesh(corners, reset_camera=False, render=False, **style)
+        middle, size, _ = self.draft.drawn.places[label]
+        corners = pv.Box(np.c_[middle - size / 2, middle + size / 2].ravel()).outline_corners(factor=0.12)
+        ink = ink_on(self.plotter.background_color.int_rgba)
+        return self.plotter.add_mesh(corners, color=ink, line_width=2, lighting=False, reset_camera=False, render=False)
 
     def prepare_grey(self, window: tuple[float, float]) -> None:
         """Make the grey view ready to be drawn, cut as the coloured one is."""
@@ -144,7 +146,11 @@ class Stage:
         self.shot.apply(self.plotter.camera)
         set_window(self._grey, window)
         mapper, side, cut = self._grey.GetMapper(), self.session.look.clip, self.draft.drawn.cut
-        mapper.SetImageSampleDistance(GREY_PIXELS_PER_RAY[not self.moving] if self.slow else 1)
+        rays = (GREY_PIXELS_PER_RAY[not self.moving], self.size) if self.slow else (1, None)
+        if rays != self._grey_rays:
+            self._grey_rays = rays
+            mapper.SetImageSampleDistance(rays[0])
+            mapper.ReleaseGraphicsResources(self.plotter.render_window)  # VTK draws nothing into a resized ray image
         mapper.RemoveAllClippingPlanes()
         if side is not None and cut is not None:
             mapper.AddClippingPlane(vtkPlane(origin=tuple(cut), normal=tuple(-direction_of(side))))
