@@ -1,0 +1,120 @@
+"""The child process: answers ParaView's requests until its input closes. Imports no VTK."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+import volseg
+from volseg import Grid, Seeds, Segmentation, VolsegError, Volume
+from volseg.io.inputs.choosing import grey_of
+from volseg_plugins.images import facts_of, with_facts
+from volseg_plugins.paraview.messages import Message, receive, send
+
+
+class Worker:
+    """Keeps the scan and its tree, so that a new level, new seeds or a new look separate nothing again."""
+
+    def __init__(self, progress: Callable[[str, int, int], None]) -> None:
+        self.progress = progress
+        self.scan: Message = {}
+        self.scope: Message | None = None
+        self.unseeded: Segmentation
+
+    def load(self, path: str, **options: Any) -> Message:
+        self.progress("Reading", 0, 1)
+        volume = volseg.load(path, **options)
+        summary = "\n".join(volume.notes)
+        return {"array": volume.array, "grid": asdict(volume.grid), "facts": facts_of(volume), "summary": summary}
+
+    def segment(
+        self, scan: Message | None, scope: Message, seeds: str | None, structures: int, level: float, look: Message
+    ) -> Message:
+        """`scan` is None if it is the same as last time. Zero structures, and a level of zero, are the default."""
+        from volseg.render.rgba import coloured_volume
+        from volseg.segmentation import as_seeds
+
+        if scan is not None:
+            self.scan, self.scope = scan, None
+        volume = _volume(**self.scan)
+        priors = as_seeds(seeds or Seeds(), volume)
+        if scope != self.scope:
+            self.progress("Separating", 0, 1)
+            self.unseeded = volseg.segment(volume, progress=self.progress, **scope)
+            self.scope = scope
+        result = self.unseeded.with_seeds(priors)
+        result = result.at(structures) if structures else result.at(level=level or priors.level)
+
+        labels = result.labels
+        self.progress("Measuring", 0, 1)
+        table = {name: _plain(column) for name, column in result.table().items()}
+        self.progress("Drawing", 0, 1)
+        rgba, grid, opacity = coloured_volume(result, **look)
+        picture = {"rgba": rgba, "grid": asdict(grid), "style": {"opacity": opacity, "step": grid.spacing[0]}}
+        colours = np.pad(result.colours, ((0, 0), (0, 1)), constant_values=255)
+        colours[0] = 0
+        return {"labels": labels, "colours": colours, "table": table, "picture": picture, "summary": _summary(result)}
+
+
+def _volume(array: np.ndarray, grid: Message, facts: dict[str, str]) -> Volume:
+    try:
+        return with_facts(Volume(grey_of(array), Grid(array.shape[:3], **grid)), facts)
+    except VolsegError as error:
+        raise VolsegError(f"the input array: {error}") from error
+
+
+def _plain(column: np.ndarray) -> np.ndarray | list[str]:
+    """Numbers or text, which is all that ParaView's tables hold."""
+    if column.dtype != object:
+        return column.astype(np.uint8) if column.dtype == bool else column
+    return [json.dumps(cell) if isinstance(cell, dict) else cell or "" for cell in column]
+
+
+def _summary(result: Segmentation) -> str:
+    low, high = result.level_range
+    materials = zip(result.material_names, result.material_levels, strict=True)
+    return "\n".join(
+        [
+            f"Structures: {len(result)}, at level {result.level:.3g} (useful from {low:.2g} to {high:.2g}).",
+            "Materials: " + ", ".join(f"{name} (near {typical:.4g})" for name, typical in materials) + ".",
+            *result.volume.notes,
+            *result.notes,
+        ]
+    )
+
+
+def _for_panel(message: str) -> str:
+    """Name ParaView's properties in place of the command's options."""
+    return re.sub(r"(?<= )--(series|frame|spacing|shape|dtype)\b", lambda option: option[1].title(), message)
+
+
+def main() -> None:
+    # Whatever a library prints must not get in among the answers.
+    answers, lock = os.fdopen(os.dup(sys.stdout.fileno()), "wb"), threading.Lock()
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+
+    def progress(stage: str, done: int, total: int) -> None:
+        with lock:
+            send(answers, {"progress": (stage, done / total)})
+
+    worker = Worker(progress)
+    with suppress(EOFError, BrokenPipeError):
+        while True:
+            request = receive(sys.stdin.buffer)
+            try:
+                send(answers, getattr(worker, request.pop("job"))(**request))
+            except VolsegError as error:
+                send(answers, {"error": _for_panel(str(error))})
+
+
+if __name__ == "__main__":
+    main()
