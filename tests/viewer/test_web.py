@@ -21,7 +21,7 @@ msgpack = pytest.importorskip("msgpack")
 webdriver = pytest.importorskip("selenium.webdriver")
 chunking = pytest.importorskip("wslink.chunking")
 
-CSS = webdriver.common.by.By.CSS_SELECTOR
+CSS = "css selector"
 HOSTILE_NAME = "<img src=x onerror=alert(1)> {{ 7*7 }} é"
 HEADLESS = {name: value for name, value in os.environ.items() if name != "DISPLAY"}
 
@@ -111,7 +111,8 @@ def test_correct_by_clicking_and_save(served, browser, page, until, replayed):
     until(lambda: page.text(".selected b") == HOSTILE_NAME)
     loaded = browser.execute_script("return performance.getEntriesByType('resource').map(entry => entry.name)")
     assert {urlsplit(name).netloc for name in loaded} == {urlsplit(served.url).netloc}
-    assert browser.get_log("browser") == []
+    # trame always asks for a launcher first, and goes on without.
+    assert [entry for entry in browser.get_log("browser") if "/paraview/" not in entry["message"]] == []
     page.push("Remove")
     page.counts(2)
     served.send_signal(signal.SIGINT)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import ndimage
 
 from volseg.render.upright import thinned
 
@@ -18,18 +19,19 @@ HIDDEN_SHARE = 0.002
 
 def enclosing(labels: np.ndarray, shown: Sequence[int]) -> list[int]:
     """Those of the shown structures that surround most of another shown one."""
-    sample = np.ascontiguousarray(thinned(labels, SAMPLES_PER_AXIS))
-    sample = np.where(np.isin(sample, shown), sample, 0)
-    values, inverse, sizes = np.unique(sample[sample > 0], return_inverse=True, return_counts=True)
+    sample = np.ascontiguousarray(thinned(labels, SAMPLES_PER_AXIS)).astype(np.intp)
+    sample[~np.isin(sample, shown)] = 0
+    sizes, boxes = np.bincount(sample.ravel()), ndimage.find_objects(sample)
+    sizes[0] = 0
     found = []
-    for candidate in np.argsort(-sizes, kind="stable")[:CANDIDATES]:
-        wall = sample == values[candidate]
-        blocked = np.zeros(sample.shape, np.uint8)
+    for label in np.argsort(-sizes, kind="stable")[: min(CANDIDATES, np.count_nonzero(sizes))].tolist():
+        around = sample[boxes[label - 1]]
+        wall = around == label
+        blocked = np.zeros(wall.shape, np.uint8)
         for axis in range(3):
             blocked += np.logical_or.accumulate(wall, axis)
             blocked += np.flip(np.logical_or.accumulate(np.flip(wall, axis), axis), axis)
-        hidden = np.bincount(inverse, (blocked >= BLOCKED_DIRECTIONS)[sample > 0])
-        hidden[candidate] = 0
-        if sizes[hidden > sizes / 2].sum() > HIDDEN_SHARE * sizes[candidate]:
-            found.append(int(values[candidate]))
+        hidden = np.bincount(around[(blocked >= BLOCKED_DIRECTIONS) & ~wall], minlength=len(sizes))
+        if sizes[hidden > sizes / 2].sum() > HIDDEN_SHARE * sizes[label]:
+            found.append(label)
     return found

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from volseg.labelmap import LabelMap
+
 COLUMNS = {
     "material": "material",
     "volume": "volume ({}³)",
@@ -15,6 +17,10 @@ COLUMNS = {
     "survival": "survival",
 }
 """The columns of the table that the report and the viewer show, and their titles with room for the unit."""
+
+
+def unit_of(labelmap: LabelMap) -> str:
+    return "mm" if labelmap.grid.spacing_known else "voxel"
 
 
 def cell(value: Any) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from volseg.errors import VolsegError
@@ -11,7 +11,7 @@ from volseg.render.enclosure import enclosing
 from volseg.render.palette import Palette, by_column, by_structure
 from volseg.render.upright import Side, direction_of
 
-Picks = Iterable[int | str] | int | str
+Picks = Collection[int | str] | int | str
 """Structures, by number or by name."""
 
 

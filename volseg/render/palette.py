@@ -7,7 +7,7 @@ import numpy as np
 
 from volseg.errors import VolsegError
 from volseg.labelmap import LabelMap
-from volseg.render.figures import figure
+from volseg.render.figures import COLUMNS, figure, unit_of
 
 CONTEXT_COLOUR = (226, 196, 176)
 UNMEASURED_COLOUR = (140, 140, 140)
@@ -65,7 +65,7 @@ def by_column(labelmap: LabelMap, shown: Sequence[int], column: str, colour_map:
         chosen = np.resize(palette(), (len(words), 3))
         colours[labels] = chosen[kinds]
         return Palette(colours, list(zip(words.tolist(), map(tuple, chosen.tolist()), strict=True)), column)
-    known = np.isfinite(values)
+    known, column = np.isfinite(values), COLUMNS.get(column, column).format(unit_of(labelmap))
     if not known.any():
         return Palette(colours, [("unknown", UNMEASURED_COLOUR)], column)
     ramp = colormaps[colour_map](np.linspace(*MAP_RANGE, 256), bytes=True)[:, :3]

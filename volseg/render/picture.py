@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from dataclasses import asdict
+from dataclasses import replace
 from importlib.util import find_spec
 from itertools import count
 from pathlib import Path
@@ -25,6 +25,8 @@ STILLS = (".png", ".jpg", ".jpeg")
 MOVIES = (".gif", ".mp4")
 EXTENSIONS = {"3d": (*STILLS, *MOVIES, ".html"), "slices": STILLS, "diagnostic": STILLS}
 """For each kind of picture."""
+MOVIE_VOXELS = 8_000_000
+"""A turntable is small and moves, so more detail would cost time for nothing."""
 
 
 def plot(
@@ -70,7 +72,7 @@ def plot(
     if kind == "3d" and (web or (opengl().works and find_spec("trame") if notebook else opengl().has_display)):
         from volseg.viewer import launch
 
-        session = launch.Session(labelmap, look, save_to)
+        session = launch.Session(labelmap.overview(), look, save_to)
         if notebook:
             return launch.inline(session, framing, port)
         return launch.in_browser(session, framing, port) if web else launch.in_window(session, framing)
@@ -120,18 +122,19 @@ def write_picture(labelmap: LabelMap, path: AnyPath, *, kind: str = "3d", **opti
     if extension in MOVIES and not opengl().works:
         path, extension = unused_path(path.with_suffix(""), ".png"), ".png"
     kind = _drawable(kind, path)
+    if framing.background == "transparent" and extension not in (".png", ".html"):
+        framing = replace(framing, background="white")
 
     with whole_or_nothing(path) as draft:
         if extension == ".html":
             from volseg.render.report import report
 
-            draft.write_text(report(labelmap, look, framing), "utf-8", "replace")
+            draft.write_text(report(labelmap.overview(measured=True), look, framing), "utf-8", "replace")
         elif extension in MOVIES:
-            _write_turntable(labelmap, look, framing, draft, extension)
+            _write_turntable(labelmap.overview(), look, framing, draft, extension)
         else:
             image = still(labelmap, kind, look, framing)
-            keeps_alpha = extension == ".png" and framing.background == "transparent"
-            (image if keeps_alpha else image.convert("RGB")).save(draft, quality=95)
+            (image if framing.background == "transparent" else image.convert("RGB")).save(draft, quality=95)
     return path
 
 
@@ -141,6 +144,7 @@ def still(labelmap: LabelMap, kind: str, look: Look, framing: Framing) -> Image.
         from volseg.render.diagnostic import diagnostic_image
 
         return diagnostic_image(labelmap, framing.size)
+    labelmap = labelmap.overview()
     if kind == "slices":
         from volseg.render.slices import slice_sheet
 
@@ -148,7 +152,7 @@ def still(labelmap: LabelMap, kind: str, look: Look, framing: Framing) -> Image.
     from volseg.render.scene import Scene
     from volseg.render.studio import photographs
 
-    [picture] = photographs(Scene(labelmap, **asdict(look)), framing)
+    [picture] = photographs(Scene(labelmap, **vars(look)), framing)
     return picture
 
 
@@ -158,6 +162,6 @@ def _write_turntable(labelmap: LabelMap, look: Look, framing: Framing, path: Pat
     from volseg.render.studio import photographs
 
     # With no GPU, casting rays for every frame would take minutes.
-    scene = Scene(labelmap, surfaces=opengl().in_software, **asdict(look))
+    scene = Scene(labelmap, surfaces=opengl().in_software, voxels=MOVIE_VOXELS, **vars(look))
     write = write_gif if extension == ".gif" else write_mp4
     write(photographs(scene, framing, framing.frames), framing.frames, path)

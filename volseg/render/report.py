@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import base64
 import io
-from dataclasses import asdict, replace
+from dataclasses import replace
 from html import escape
 
 from PIL import Image
@@ -16,7 +16,7 @@ from PIL import Image
 import volseg
 from volseg.labelmap import LabelMap
 from volseg.render.diagnostic import diagnostic_image
-from volseg.render.figures import COLUMNS, cell
+from volseg.render.figures import COLUMNS, cell, unit_of
 from volseg.render.framing import SIDE_RANGE, Framing
 from volseg.render.look import Look
 from volseg.render.opengl import MISSING, opengl
@@ -76,7 +76,7 @@ def _pictures(labelmap: LabelMap, look: Look, framing: Framing) -> str:
     from volseg.render.scene import Scene
     from volseg.render.studio import photographs
 
-    scene = Scene(labelmap, **asdict(look))
+    scene = Scene(labelmap, **vars(look))
     framing = replace(framing, size=framing.size or MAIN_SIZE, legend=True, scale_bar=True, axes=True)
     [main] = photographs(scene, framing)
     sides, edge = "", max(SIDE_RANGE[0], round(SIDE_SHARE * main.width))
@@ -101,7 +101,7 @@ def _table(labelmap: LabelMap, look: Look) -> str:
     colours, shown = look.palette(labelmap).colours, set(look.shown(labelmap))
     rows = [row for row in labelmap.table().rows() if row["label"] in shown]
     columns = [name for name in COLUMNS if any(cell(row[name]) for row in rows)]
-    unit = "mm" if labelmap.grid.spacing_known else "voxel"
+    unit = unit_of(labelmap)
     lines = ["<tr><th>label<th>name" + "".join(f"<th>{COLUMNS[name].format(unit)}" for name in columns)]
     for row in rows:
         swatch = f'<i style="background:#{colours[row["label"]].tobytes().hex()}"></i>'

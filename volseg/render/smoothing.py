@@ -14,6 +14,10 @@ PEAK_SIGMAS = 1.8
 """A part's highest blurred value is looked for this far from each voxel."""
 THICK_PEAK = 0.85
 """A part that stays below this value is thin, and is lifted to it."""
+LEAST_PEAK = 0.05
+"""Less than this, beside more, is the blur's far tail and is not lifted."""
+SMALL_SIGMAS = 20
+"""A box no longer than this holds a grain, for which one peak serves. That halves the time for a pack."""
 TAIL = 0.12
 """This much is cut from each end of the field's range, so that it ends within the reach."""
 
@@ -44,18 +48,20 @@ def resampled(
 
 def cover_of(blurred: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
     """A blurred mask as bytes with the surface at 128. Thin parts, which blurring would erase, are kept."""
+    highest = blurred.max() + np.float32(1e-9)
+    peak = highest if max(blurred.shape / sigmas) <= SMALL_SIGMAS else _nearby_peak(blurred, sigmas)
+    cover = blurred * (255 * THICK_PEAK / (1 - 2 * TAIL) / np.clip(peak, min(LEAST_PEAK, highest), THICK_PEAK))
+    cover -= 255 * TAIL / (1 - 2 * TAIL)
+    return np.clip(cover, 0, 255, out=cover).astype(np.uint8)
+
+
+def _nearby_peak(blurred: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
     peak = blurred.copy()
     for axis, sigma in enumerate(sigmas):
         along = peak.swapaxes(0, axis)
-        for _ in range(max(1, round(PEAK_SIGMAS * sigma))):
+        for _ in range(max(1, round(PEAK_SIGMAS * sigma))):  # several times quicker than scipy's maximum filter
             np.maximum(along[1:], along[:-1], out=along[1:])
             np.maximum(along[:-1], along[1:], out=along[:-1])
     # Blurred in turn, or thin parts would show the voxels again. Every second voxel is enough for that.
     padded = np.pad(peak[::2, ::2, ::2], 2, "edge")
-    peak = resampled(padded, np.full(3, -4), np.full(3, 2), np.maximum(sigmas, 1.5), blurred.shape)
-    # The floor keeps the blur's far tail from being lifted too.
-    np.clip(peak, min(0.05, peak.max() + 1e-9), THICK_PEAK, out=peak)
-    np.divide(blurred, peak, out=peak)
-    peak -= TAIL / THICK_PEAK
-    peak *= 255 * THICK_PEAK / (1 - 2 * TAIL)
-    return np.clip(peak, 0, 255, out=peak).astype(np.uint8)
+    return resampled(padded, np.full(3, -4), np.full(3, 2), np.maximum(sigmas, 1.5), blurred.shape)

@@ -90,7 +90,7 @@ class Canvas:
         self._rects = rects = self._layout(area)
         stage.resize(rects.get("colour", rects.get("grey", area)).size)
         stage.update()
-        if self._tiles["colour"].is_stale(rects.get("colour"), stage.scene, stage.shot, session.selected):
+        if self._tiles["colour"].is_stale(rects.get("colour"), stage.scene, stage.shot, stage.selected):
             stage.prepare()
             self._tiles["colour"].show(self._marks())
         if self._tiles["grey"].is_stale(rects.get("grey"), stage.draft, stage.shot, self.window, stage.moving):

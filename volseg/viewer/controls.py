@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from volseg.render.figures import COLUMNS, cell, figure
+from volseg.render.figures import COLUMNS, cell, figure, unit_of
 from volseg.render.slices import default_window
 from volseg.viewer.canvas import Canvas
 
@@ -241,12 +241,12 @@ class Controls:
         if row is None:
             return "", []
         wanted = self._measured is None or (self._measured[0] is not labelmap and self._measured[1].done())
-        if wanted and self.canvas.stage.current and not self.canvas.stage.moving:  # the picture comes first
+        if wanted and self.canvas.stage.at_rest:  # the picture comes first
             self._measured = labelmap, self._measurer.submit(labelmap.table)
         name = labelmap.structures[row].name
         if self._measured is None or self._measured[0] is not labelmap or not self._measured[1].done():
             return name, [("measuring", "…")]
-        table, unit = self._measured[1].result(), "mm" if labelmap.grid.spacing_known else "voxel"
+        table, unit = self._measured[1].result(), unit_of(labelmap)
         cells = (
             (title.format(unit), cell(table[column][row : row + 1].tolist()[0])) for column, title in COLUMNS.items()
         )

@@ -69,7 +69,8 @@ class Stage:
         self._boxes: list[pv.Actor] = []
         self._boxed: tuple[object, ...] = ()
         self._fitted_explode = session.look.explode
-        self._touched = 0.0
+        self._touched = self._ordered = 0.0
+        self._selected = session.selected
         self.fit(view)
 
     def _build(self, order: _Order, fine: bool) -> Scene:
@@ -79,6 +80,17 @@ class Stage:
     @property
     def moving(self) -> bool:
         return time.monotonic() - self._touched < REST_SECONDS
+
+    @property
+    def at_rest(self) -> bool:
+        return self.current and not self.moving and time.monotonic() - self._ordered >= REST_SECONDS
+
+    @property
+    def selected(self) -> tuple[int, ...]:
+        """The selection, in the numbers of the scene that is drawn, which may be a moment behind."""
+        if self.draft.labelmap is self.session.labelmap:
+            self._selected = self.session.selected
+        return self._selected
 
     @property
     def current(self) -> bool:
@@ -102,8 +114,8 @@ class Stage:
         if not self.current:
             self._order = _Order(self.session.labelmap, self.session.look)
             self._job = self._worker.submit(self._build, self._order, False), False
-            self.touch()
-        elif (self.fine is None or self._fine_kind != self.ray_cast) and not self.moving:
+            self._ordered = time.monotonic()
+        elif (self.fine is None or self._fine_kind != self.ray_cast) and self.at_rest:
             self._fine_kind = self.ray_cast
             self._job = self._worker.submit(self._build, self._order, True), True
 
@@ -123,8 +135,7 @@ class Stage:
         for scene in filter(None, (self.draft, self.fine)):
             for actor in scene.actors:
                 actor.SetVisibility(scene is self.scene)
-        selected = self.session.selected if self.draft.labelmap is self.session.labelmap else ()
-        if self._boxed != (self.draft, selected):
+        if self._boxed != (self.draft, selected := self.selected):
             self._boxed = (self.draft, selected)
             self.plotter.remove_actor(self._boxes, reset_camera=False, render=False)
             self._boxes = [self._box(label) for label in selected[-BOXES_DRAWN:] if label in self.draft.drawn.places]
@@ -191,12 +202,13 @@ class Stage:
 
     def pick(self, x: float, y: float) -> tuple[int, np.ndarray] | None:
         """The structure under a pixel, and a point in it."""
-        scene = self.fine or self.draft
-        return (
-            scene.drawn.pick(self._point(x, y), -self.shot.frame[2])
-            if scene.labelmap is self.session.labelmap
-            else None
-        )
+        scene, labelmap = self.fine or self.draft, self.session.labelmap
+        hit = scene.drawn.pick(self._point(x, y), -self.shot.frame[2])
+        if hit is None or scene.labelmap is labelmap:
+            return hit
+        # The picture is a moment behind, and its numbers are no longer the session's.
+        index = np.clip(np.rint(labelmap.grid.to_indices(hit[1])), 0, np.subtract(labelmap.grid.shape, 1)).astype(int)
+        return (label, hit[1]) if (label := int(labelmap.labels[tuple(index)])) else None
 
     def close(self) -> None:
         self._worker.shutdown(wait=False, cancel_futures=True)
