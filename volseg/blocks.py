@@ -9,6 +9,7 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
+from volseg import memory
 from volseg.parallel import thread_map
 from volseg.volume import Box
 
@@ -19,6 +20,8 @@ Progress = Callable[[str, int, int], None]
 
 BLOCK = 96
 """Voxels along a block's edge: its arrays fit a cache, and a halo adds about a quarter."""
+RESULT_COPIES = 4
+"""What putting a stage's results together takes, in multiples of their size."""
 
 
 class Store(Protocol):
@@ -44,15 +47,26 @@ class Workspace:
 
     def map(self, stage: str, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """`function` of each item, in order."""
-        done = count(1)
+        tally = Tally(stage, len(items), self.progress)
+        return thread_map(lambda item: tally.add(function(item)), items, self.threads)
 
-        def reporting(item: Item) -> Result:
-            result = function(item)
-            if self.progress:
-                self.progress(stage, next(done), len(items))
-            return result
 
-        return thread_map(reporting, items, self.threads)
+class Tally:
+    """Reports a stage's progress, and stops it with a message once its results outgrow the memory."""
+
+    def __init__(self, stage: str, total: int, progress: Progress | None) -> None:
+        self.stage, self.total, self.progress = stage, total, progress
+        self._done, self._bytes, self._checked = count(1), 0, 0
+
+    def add(self, result: Result) -> Result:
+        self._bytes += sum(getattr(part, "nbytes", 0) for part in (result if isinstance(result, tuple) else [result]))
+        if self._bytes > 1.05 * self._checked:
+            self._checked = self._bytes
+            what = f"the scan has so much fine detail that {self.stage.lower()}"
+            memory.require(RESULT_COPIES * self._bytes, what, "separate a part of it with --box")
+        if self.progress:
+            self.progress(self.stage, next(self._done), self.total)
+        return result
 
 
 def tiles(shape: Sequence[int], size: int | Sequence[int] = BLOCK) -> list[Box]:

@@ -34,11 +34,11 @@ _RGB_TO_CONES = [[0.41222, 0.53633, 0.05145], [0.21190, 0.68070, 0.10740], [0.08
 _CONES_TO_OKLAB = [[0.21045, 0.79362, -0.00407], [1.97800, -2.42859, 0.45059], [0.02590, 0.78277, -0.80868]]
 
 
-def choose_colours(labelmap: LabelMap) -> np.ndarray:
+def choose_colours(labelmap: LabelMap, gaps: Pairs | None = None) -> np.ndarray:
     """A lookup (highest label + 1, 3) of uint8 RGB. The background and unused labels are black."""
     labels = [structure.label for structure in labelmap.structures]
     volumes = np.array([0] + [structure.voxels for structure in labelmap.structures]) * labelmap.grid.voxel_volume
-    gaps = _gaps_along_axes(labelmap.consecutive, labelmap.grid.steps)
+    gaps = gaps or gaps_along_axes(labelmap.consecutive, labelmap.grid.steps)
     starts, neighbours, widths = gaps.where(are_near(gaps, volumes, labelmap.grid.steps)).by_structure(len(labels))
     likeness = np.maximum(CLEARLY_DIFFERENT - difference(palette()[:, None], palette()), 0) ** 4  # the worst counts
     largest_first = 1 + np.argsort(-volumes[1:], kind="stable")
@@ -102,7 +102,7 @@ def _choose(
     return choices
 
 
-def _gaps_along_axes(labels: np.ndarray, steps: np.ndarray) -> Pairs:
+def gaps_along_axes(labels: np.ndarray, steps: np.ndarray) -> Pairs:
     """The narrowest gap along a grid axis between structures that face each other: far cheaper than the true gap."""
     _, rows, columns = labels.shape
     last_seen = np.zeros((3, rows * columns, 2), np.int32)

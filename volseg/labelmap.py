@@ -144,6 +144,10 @@ class LabelMap:
 
         save(self, path)
 
+    def overview(self, measured: bool = False) -> LabelMap:
+        """What a picture is drawn from: itself, unless it is too large. A picture that is `measured` needs it all."""
+        return self
+
     def plot(self, *args: Any, **options: Any) -> Any:
         """Draw the structures. The arguments are those of `volseg.render.picture.plot`."""
         from volseg.render.picture import plot

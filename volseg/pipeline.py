@@ -10,9 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from volseg import memory
 from volseg.blocks import Progress, Workspace
-from volseg.errors import VolsegError
-from volseg.io.scans import as_volume, load_labels
+from volseg.distributed.lazy import Unread, as_any_volume, default_client, is_dask
+from volseg.errors import VolsegError, import_extra
+from volseg.io.inputs.source import Request
+from volseg.io.scans import load_labels, open_scan
 from volseg.seeds import Seeds
 from volseg.segmentation import Run, Segmentation, as_seeds, check_level
 from volseg.separate.cuts import Cuts
@@ -43,6 +46,8 @@ def segment(
     by: str = "structure",
     method: str = "centroid",
     threads: int | None = None,
+    scratch: str | PathLike[str] | None = None,
+    scheduler: Any = None,
     progress: Progress | None = None,
 ) -> Segmentation:
     """Separate a scan into its structures.
@@ -50,7 +55,8 @@ def segment(
     Parameters
     ----------
     scan
-        A path, a `Volume`, a SimpleITK image, a PyVista `ImageData`, or an array with axes z, y, x.
+        A path, a `Volume`, a SimpleITK image, a PyVista `ImageData`, or a numpy, Dask or Zarr array with axes
+        z, y, x. One that does not fit memory is separated on disk, and its labels are then a Dask array.
     spacing
         The voxel size along x, y, z in millimetres, for an array or in place of the file's.
     structures, level
@@ -74,6 +80,10 @@ def segment(
         "centroid", or "granular" for compact regions whose levels do not nest.
     threads
         By default, one for each usable core. The labels do not depend on it.
+    scratch
+        Work on disk, in this folder, whatever the scan's size. Scans that need a folder use the current one.
+    scheduler
+        Work on a `dask.distributed` cluster: its address or a `Client`. A Dask array uses the current client, if any.
     progress
         Called with the stage, the blocks done and the blocks in all.
 
@@ -85,10 +95,23 @@ def segment(
     """
     check_level(structures, level)
     _check(material, intensity, box, smallest, weights, by, method, threads)
-    volume = as_volume(scan, spacing=spacing)
+    scheduler = default_client() if scheduler is None and is_dask(scan) else scheduler
+    on_disk = scratch is not None or scheduler is not None
+    volume = as_any_volume(scan, spacing, lazy=on_disk)
     priors = Seeds() if seeds is None else as_seeds(seeds, volume)
-    region, feature_weights = Region(_as_mask(mask, volume), box), Weights(*map(float, weights))
-    workspace = Workspace(threads, progress)
+    on_disk = on_disk or not (volume.in_memory and memory.fits(memory.work_bytes(volume.grid.shape, 0)))
+    mask, workspace, kind = _as_mask(mask, volume, on_disk), Workspace(threads, progress), Segmentation
+    if on_disk:
+        for module in ("zarr", "dask.array", "locket"):
+            import_extra(module, "dask")
+        from volseg.distributed.segmentation import LargeSegmentation
+        from volseg.distributed.staging import copied, staged
+        from volseg.distributed.workspaces import open_workspace
+
+        workspace = open_workspace(volume.grid.shape, volume.array.dtype, scratch, scheduler, threads, progress)
+        volume, kind = staged(volume, workspace), LargeSegmentation
+        mask = None if mask is None else copied(mask, workspace)
+    region, feature_weights = Region(mask, box), Weights(*map(float, weights))
 
     evened, phases, survey = find_materials(volume, workspace)
     if material is not None:
@@ -109,7 +132,7 @@ def segment(
         run = replace(run, refit=refit)
     else:
         cuts = Cuts(separate(evened, phases, region, feature_weights, workspace), smallest)
-    result = Segmentation(run, cuts.with_seeds(priors), replace(priors, level=float(level or 0.0)))
+    result = kind(run, cuts.with_seeds(priors), replace(priors, level=float(level or 0.0)))
     return result if structures in (None, len(result)) else result.at(structures)
 
 
@@ -120,12 +143,18 @@ def _granules(
     return Cuts(separation, smallest), level
 
 
-def _as_mask(mask: Any, volume: Volume) -> np.ndarray | None:
+def _as_mask(mask: Any, volume: Volume, on_disk: bool) -> Any:
     if isinstance(mask, str | PathLike):
+        if on_disk:
+            with open_scan(mask, request := Request(labels=True)) as source:
+                if source.grid.shape == volume.grid.shape and not (
+                    source.placed and source.grid.difference(volume.grid)
+                ):
+                    return Unread(mask, request, source.grid.shape, source.dtype)
         return load_labels(mask, volume).labels
     if mask is not None and np.shape(mask) != volume.grid.shape:
         raise VolsegError(f"the mask has shape {np.shape(mask)}, but the scan has {volume.grid.shape}")
-    return mask
+    return mask if mask is None or (on_disk and is_dask(mask)) else np.asarray(mask)
 
 
 def _check(

@@ -75,8 +75,11 @@ class Segmentation(LabelMap):
 
     @cached_property
     def labels(self) -> np.ndarray:  # type: ignore[override]
+        return self._label_voxels()
+
+    def _label_voxels(self) -> Any:
         workspace, basins = self._run.workspace, self._cuts.separation.basins
-        labels: Any = workspace.zeros(self.grid.shape, self._cut.labels.dtype)
+        labels = workspace.zeros(self.grid.shape, self._cut.labels.dtype)
         blocks = [(box, basins.around(box, self._cut.labels)) for box in tiles(self.grid.shape)]
         workspace.map("Labelling", partial(_store_labels, labels), blocks)
         return labels
@@ -134,7 +137,7 @@ class Segmentation(LabelMap):
         elif structures is not None:
             levels, counts = self.counts()
             level = float(levels[np.lexsort((np.abs(levels), np.abs(counts - structures)))[0]])
-        result = Segmentation(self._run, cuts, replace(self.seeds, level=float(level)))
+        result = type(self)(self._run, cuts, replace(self.seeds, level=float(level)))
         if structures is not None and len(result) != structures:
             result.notes += (f"No level gives {structures} structures; the nearest is {len(result)}.",)
         return result
@@ -142,7 +145,7 @@ class Segmentation(LabelMap):
     def with_seeds(self, seeds: Seeds | str | PathLike[str]) -> Segmentation:
         """The result under these seeds, in place of the present ones, at the present level."""
         seeds = replace(as_seeds(seeds, self.volume), level=self.level)
-        return Segmentation(self._run, self._cuts.with_seeds(seeds), seeds)
+        return type(self)(self._run, self._cuts.with_seeds(seeds), seeds)
 
     def merge(self, *labels: int | str, name: str | None = None) -> Segmentation:
         """Make one structure of several. It keeps the largest one's seeded name unless it is given another."""

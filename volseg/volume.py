@@ -163,6 +163,11 @@ class Volume:
         if self.array.shape != self.grid.shape:
             raise VolsegError(f"the array has shape {self.array.shape}, but its grid has {self.grid.shape}")
 
+    @property
+    def in_memory(self) -> bool:
+        """False for a scan that is too large: `array` is then a stand-in of its shape and type."""
+        return isinstance(self.array, np.ndarray)
+
     def to_sitk(self) -> sitk.Image:
         return self.grid.to_sitk(self.array)
 

@@ -218,7 +218,7 @@ def test_a_name_is_never_a_formula(tmp_path, name):
 def test_the_least_label_maps_under_a_name_in_capitals(tmp_path, extension, value):
     path = tmp_path / f"A{extension.upper()}"
     LabelMap(np.full((1, 1, 1), value, np.uint8), Grid((1, 1, 1))).save(path)
-    assert len(list(path.iterdir())) == value if path.is_dir() else path.stat().st_size > 0
+    assert len(list(path.iterdir())) == value if extension == ".stl" else path.stat().st_size > 0
     assert {file.name for file in tmp_path.iterdir()} <= {path.name, "A.zraw"}
     if extension == ".nii.gz":
         assert gzip.decompress(path.read_bytes())[-1] == value

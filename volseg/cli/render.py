@@ -9,12 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-import volseg
 from volseg.cli.scan_options import scan_options
 from volseg.cli.segment import summary
 from volseg.cli.segment_options import SEGMENT_KEYS, input_files, load_scan, say, segment_options, segment_scan
 from volseg.errors import import_extra
-from volseg.io.outputs import check_inputs_kept, check_path
+from volseg.io.outputs import check_inputs_kept, check_output, check_path
 from volseg.render.opengl import opengl
 from volseg.render.picture import check_picture, unused_path, write_picture
 from volseg.viewer.saving import LABEL_FORMATS
@@ -96,6 +95,7 @@ def render(
       volseg render grains/ --clip top --colour-by volume -o sizes.png -o report.html
       volseg render scan.nii.gz --labels labels.nii.gz --hide 1 --view left -o inside.png
     """
+    from volseg.distributed.overview import Overview
     from volseg.render.framing import look_and_framing
 
     if not scan and not labels:
@@ -129,6 +129,8 @@ def render(
     trial.start()
     labelmap = _labelmap(scan, labels, paths, options)
     trial.join()
+    if isinstance(drawn := labelmap.overview(), Overview):
+        say(drawn.note, options)
     for key in ("show", "hide", "translucent"):
         if key in picture:
             picture[key] = _picks(picture[key], labelmap)
@@ -146,12 +148,20 @@ def render(
 
 
 def _labelmap(scan: str | None, labels: str | None, outputs: list[str], options: dict[str, Any]) -> LabelMap:
+    from volseg.distributed.overview import load_drawable
+    from volseg.io.inputs.ome_zarr import is_label_image, is_zarr
+
+    if scan and not labels and is_zarr(Path(scan)) and is_label_image(Path(scan)):
+        scan, labels = None, scan
     volume = load_scan(scan, options) if scan else None
     check_inputs_kept(outputs, volume.files if volume else ())
     if labels:
-        return volseg.load_labels(labels, volume)
+        return load_drawable(labels, volume)
     assert volume
-    segmentation = segment_scan(volume, options)
+    for path in outputs:
+        if path.lower().endswith(".html"):
+            check_output(path, volume)
+    segmentation = segment_scan(volume, options, outputs)
     if not options["quiet"]:
         click.echo(summary(segmentation))
     return segmentation

@@ -33,7 +33,7 @@ def segment(scans: tuple[str, ...], outputs: tuple[str, ...], save_scan: str | N
     """Separate the structures of a scan, list them, and write what each -o asks for by its extension.
 
     \b
-      Labels     .nii .nii.gz .nrrd .mha .mhd .tif .vti   0 is the background, 1 the largest structure
+      Labels     .nii .nii.gz .nrrd .mha .mhd .tif .vti .ome.zarr   0 is the background, 1 the largest structure
       Named      .seg.nrrd (3D Slicer), .label (ITK-SNAP), .dcm (DICOM SEG)
       Surfaces   .stl (a folder with one file for each structure), .glb, .vtp
       Table      .csv .json
@@ -48,6 +48,7 @@ def segment(scans: tuple[str, ...], outputs: tuple[str, ...], save_scan: str | N
       volseg segment knee_dicom/ -o bones.seg.nrrd -o bones.stl -o bones.csv
       volseg segment grains/ --spacing 0.005 --level -1 -o grains.tif
       volseg segment cement.nii --material dark -o pores.csv
+      volseg segment big.ome.zarr -o labels.ome.zarr
       volseg segment *.nii.gz -o "labels/{scan}.nii.gz" -o all.csv
     """
     batch = len(scans) > 1
@@ -129,18 +130,18 @@ def _check(jobs: Sequence[tuple[str, list[str], str | None]], combined: list[str
 
 
 def _run(scan: str, paths: list[str], scan_copy: str | None, later: list[str], options: Mapping[str, Any]) -> LabelMap:
-    volume = load_scan(scan, options)
     own = [*paths, *filter(None, [scan_copy])]
+    volume = load_scan(scan, options, own)
     for path in own + later:
         out.check_output(path, volume)
-    result = segment_scan(volume, options)
+    result = segment_scan(volume, options, own + later)
     if not options["quiet"]:
         click.echo(summary(result))
     faults = []
     for path in own:
         try:
             if path == scan_copy:
-                out.save_scan(volume, path)
+                out.save_scan(result.volume, path)
             else:
                 result.save(path)
             say(f"Wrote {path}", options)

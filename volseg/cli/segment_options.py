@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import math
 import re
+import signal
 import sys
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -21,7 +23,7 @@ if TYPE_CHECKING:
 LOAD_KEYS = ("spacing", "series", "frame", "shape", "dtype")
 SEGMENT_KEYS = (
     *("structures", "level", "seeds", "material", "intensity", "mask", "box"),
-    *("smallest", "weights", "by", "method", "threads"),
+    *("smallest", "weights", "by", "method", "threads", "scratch", "scheduler"),
 )
 
 
@@ -68,6 +70,13 @@ _OPTIONS = (
     click.option(
         "--threads", type=click.IntRange(1), metavar="N", help="Threads to use.  [default: every usable core]"
     ),
+    click.option(
+        "--scratch",
+        type=click.Path(exists=True, file_okay=False),
+        metavar="FOLDER",
+        help="Work on disk, here.  [default: beside the output, if the scan does not fit memory]",
+    ),
+    click.option("--scheduler", metavar="ADDRESS", help="Work on this Dask cluster, as tcp://host:8786."),
     click.option("-q", "--quiet", is_flag=True, help="Print nothing but errors."),
 )
 
@@ -84,21 +93,33 @@ def input_files(options: Mapping[str, Any]) -> list[str]:
     return [options[key] for key in ("seeds", "mask") if options[key]]
 
 
-def load_scan(path: str, options: Mapping[str, Any]) -> Volume:
-    """Read a scan as a command's options say, and print what was chosen or repaired."""
-    volume = volseg.load(path, **{key: options[key] for key in LOAD_KEYS})
+def load_scan(path: str, options: Mapping[str, Any], outputs: Sequence[str] = ()) -> Volume:
+    """Read a scan as a command's options say, unless it is too large, and print what was chosen or repaired."""
+    from volseg.distributed.lazy import open_volume
+    from volseg.io.inputs.source import Request
+
+    request = Request(**{key: options[key] for key in LOAD_KEYS})
+    chunked = any(Path(output).suffix.lower() == ".zarr" for output in outputs)
+    volume = open_volume(path, request, lazy=bool(options["scratch"] or options["scheduler"]), frugal=chunked)
     for note in volume.notes:
         say(note, options)
     return volume
 
 
-def segment_scan(volume: Volume, options: Mapping[str, Any]) -> Segmentation:
+def segment_scan(volume: Volume, options: Mapping[str, Any], outputs: Sequence[str] = ()) -> Segmentation:
     """Separate a scan as a command's options say, with progress bars on a terminal, and print the notes."""
     given = {key: options[key] for key in SEGMENT_KEYS if options[key] is not None}
+    if not volume.in_memory:
+        given.setdefault("scratch", Path(outputs[0]).parent if outputs else None)
+        say("Working a block at a time, with scratch files on disk.", options)
+        # A batch system ends a job with SIGTERM, which would leave the scratch files behind.
+        for stop in {"SIGTERM", "SIGHUP"} & set(dir(signal)):
+            if signal.getsignal(signal.Signals[stop]) == signal.SIG_DFL:
+                signal.signal(signal.Signals[stop], lambda number, _: sys.exit(128 + number))
     with ExitStack() as open_bar:
         progress = _Bars(open_bar) if sys.stderr.isatty() and not options["quiet"] else None
         segmentation = volseg.segment(volume, progress=progress, **given)
-    for note in segmentation.notes:
+    for note in segmentation.volume.notes + segmentation.notes:
         if note not in volume.notes:
             say(note, options)
     return segmentation

@@ -9,6 +9,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from volseg import memory
 from volseg.errors import VolsegError, import_extra
 from volseg.io.atomic import whole_or_nothing
 
@@ -31,26 +32,30 @@ class Format(NamedTuple):
         writer takes the label map too, and makes its file whole or not at all by itself.
     companion
         The extension of a second file that appears beside it.
+    streams
+        Whether it can be written from labels that do not fit memory.
     """
 
     writer: str
     takes: Literal["array", "table", "labelmap", "picture"]
     companion: str | None = None
+    streams: bool = False
 
 
-_NIFTI = Format("volseg.io.write_images:write_nifti", "array")
+_NIFTI = Format("volseg.io.write_images:write_nifti", "array", streams=True)
 _METAIMAGE = Format("volseg.io.write_images:write_metaimage", "array")
-_TIFF = Format("volseg.io.write_images:write_tiff", "array")
-_SNAP = Format("volseg.io.write_named_labels:write_snap", "labelmap")
+_TIFF = Format("volseg.io.write_images:write_tiff", "array", streams=True)
+_SNAP = Format("volseg.io.write_named_labels:write_snap", "labelmap", streams=True)
 FORMATS = {
     ".nii.gz": _NIFTI,
     ".nii": _NIFTI,
     ".seg.nrrd": Format("volseg.io.write_named_labels:write_slicer", "labelmap"),
-    ".nrrd": Format("volseg.io.write_images:write_nrrd", "array"),
+    ".nrrd": Format("volseg.io.write_images:write_nrrd", "array", streams=True),
     ".mha": _METAIMAGE,
     ".mhd": _METAIMAGE._replace(companion=".zraw"),
     ".tif": _TIFF,
     ".tiff": _TIFF,
+    ".zarr": Format("volseg.io.write_ome_zarr:write_labels", "labelmap", streams=True),
     ".vti": Format("volseg.io.write_vtk:write_vti", "labelmap"),
     ".label": _SNAP,
     ".txt": _SNAP,
@@ -58,12 +63,14 @@ FORMATS = {
     ".stl": Format("volseg.io.write_meshes:write_stl", "labelmap"),
     ".glb": Format("volseg.io.write_meshes:write_glb", "labelmap"),
     ".vtp": Format("volseg.io.write_vtk:write_vtp", "labelmap"),
-    ".csv": Format("volseg.io.write_tables:write_csv", "table"),
-    ".json": Format("volseg.io.write_tables:write_json", "table"),
-    **dict.fromkeys((".png", ".html"), Format("volseg.render.picture:write_picture", "picture")),
+    ".csv": Format("volseg.io.write_tables:write_csv", "table", streams=True),
+    ".json": Format("volseg.io.write_tables:write_json", "table", streams=True),
+    ".png": Format("volseg.render.picture:write_picture", "picture", streams=True),
+    ".html": Format("volseg.render.picture:write_picture", "picture"),
 }
 """An extension stands before any shorter one that it ends with."""
 SCAN_FORMATS = {extension: kind for extension, kind in FORMATS.items() if kind.takes == "array"}
+SCAN_FORMATS[".zarr"] = Format("volseg.io.write_ome_zarr:write_scan", "array", streams=True)
 TABLE_FORMATS = {extension: kind for extension, kind in FORMATS.items() if kind.takes == "table"}
 STL_HEADER = b"volseg SPACE=LPS"
 """How our STL files begin. 3D Slicer looks for the second word; the first tells us that we may replace the file."""
@@ -111,26 +118,32 @@ def check_output(path: AnyPath, volume: Volume | None, formats: Mapping[str, For
     check_inputs_kept([path], volume.files if volume else ())
     if kind is FORMATS[".dcm"] and (volume is None or volume.format != "DICOM"):
         raise VolsegError(f"cannot write {path}: DICOM SEG refers to the source slices, so the scan must be DICOM")
+    if volume and not kind.streams and not volume.in_memory:
+        streamed = " ".join(extension for extension, other in formats.items() if other.streams)
+        needed = memory.work_bytes(volume.grid.shape, volume.array.dtype.itemsize)
+        memory.require(needed, f"writing {path}", f"these are written a part at a time: {streamed}")
     return kind
 
 
 def check_path(path: AnyPath, formats: Mapping[str, Format] = FORMATS) -> Format:
     """The format of an output, once it is clear that its extension is known and its place can be written to."""
     extension = extension_of(path, formats)
-    check_place(path, replaces_folder=extension == ".stl")
+    check_place(path, {".stl": _is_our_stl, ".zarr": _is_our_zarr}.get(extension))
+    if extension == ".zarr":
+        import_extra("zarr", "dask")
     if extension == ".dcm":
         import_extra("highdicom", "dicom-seg")
     return formats[extension]
 
 
-def check_place(path: AnyPath, replaces_folder: bool = False) -> None:
+def check_place(path: AnyPath, is_our_folder: Callable[[Path], bool] | None = None) -> None:
     """Refuse a path where no file can be made, or that holds something which must not be replaced."""
     target = Path(os.path.realpath(path))
     try:
         if not target.parent.is_dir():
             raise VolsegError(f"cannot write {path}: there is no folder {Path(path).parent}")
-        if replaces_folder and target.exists():
-            if not (target.is_dir() and all(map(_is_disposable, target.iterdir()))):
+        if is_our_folder and target.exists():
+            if not (target.is_dir() and is_our_folder(target)):
                 raise VolsegError(f"cannot write the folder {path}: it would replace files that volseg did not write")
         elif target.exists() and not target.is_file():
             raise VolsegError(f"cannot write {path}: it is {'a folder' if target.is_dir() else 'not a plain file'}")
@@ -141,6 +154,16 @@ def check_place(path: AnyPath, replaces_folder: bool = False) -> None:
             Path(scratch, target.name).touch()
     except OSError as error:
         raise VolsegError(f"cannot write {path}: {error.strerror}") from error
+
+
+def _is_our_stl(folder: Path) -> bool:
+    return all(map(_is_disposable, folder.iterdir()))
+
+
+def _is_our_zarr(folder: Path) -> bool:
+    from volseg.io.inputs.ome_zarr import holds_only_ours
+
+    return holds_only_ours(folder)
 
 
 def _is_disposable(path: Path) -> bool:

@@ -64,11 +64,16 @@ def load(
     >>> load("sample:knee").grid.spacing
     (1.0, 1.0, 1.25)
     """
-    with open_scan(path, Request(_triple(spacing), series, frame, shape, dtype)) as source:
-        array, repairs = repaired(source.read(), source.modality, in_place=True)
-        if source.compact and array.dtype == np.int32 and array.min() >= -(2**15) and array.max() < 2**15:
-            array = array.astype(np.int16)
-    return Volume(array, source.grid, source.modality, source.notes + repairs, source.files, source.format)
+    with open_scan(path, Request(triple(spacing), series, frame, shape, dtype)) as source:
+        return read_volume(source)
+
+
+def read_volume(source: Source) -> Volume:
+    array, repairs = repaired(source.read(), source.modality, in_place=True)
+    if source.compact and array.dtype == np.int32 and array.min() >= -(2**15) and array.max() < 2**15:
+        array = array.astype(np.int16)
+    notes = (*source.notes, *source.repairs, *repairs)
+    return Volume(array, source.grid, source.modality, notes, source.files, source.format)
 
 
 @contextmanager
@@ -85,7 +90,7 @@ def open_scan(path: str | PathLike[str], request: Request) -> Iterator[Source]:
         raise VolsegError("the scan's path is empty")
     with opened(file, request) as stored:
         source = rectangular(stored, labels=request.labels).noting(*notes)
-        source = replace(source, grid=_respaced(source.grid, request.spacing))
+        source = replace(source, grid=respaced(source.grid, request.spacing))
         yield source if source.grid.spacing_known else source.noting(UNKNOWN_SPACING)
 
 
@@ -108,7 +113,7 @@ def as_volume(scan: Any, *, spacing: Spacing | None = None) -> Volume:
     if array is volume.array and spacing is None:
         return volume
     notes = tuple(note for note in volume.notes if spacing is None or note != UNKNOWN_SPACING)
-    return replace(volume, array=array, grid=_respaced(volume.grid, _triple(spacing)), notes=notes + repairs)
+    return replace(volume, array=array, grid=respaced(volume.grid, triple(spacing)), notes=notes + repairs)
 
 
 def load_labels(path: str | PathLike[str], volume: Volume | None = None) -> LabelMap:
@@ -129,7 +134,7 @@ def load_labels(path: str | PathLike[str], volume: Volume | None = None) -> Labe
     return LabelMap(labels, volume.grid if volume else source.grid, volume, source.names)
 
 
-def _triple(spacing: Spacing | None) -> tuple[float, ...] | None:
+def triple(spacing: Spacing | None) -> tuple[float, ...] | None:
     if spacing is None:
         return None
     try:
@@ -138,5 +143,5 @@ def _triple(spacing: Spacing | None) -> tuple[float, ...] | None:
         raise VolsegError(f"the spacing must be one number or three (x, y, z), not {spacing!r}") from None
 
 
-def _respaced(grid: Grid, spacing: Sequence[float] | None) -> Grid:
+def respaced(grid: Grid, spacing: Sequence[float] | None) -> Grid:
     return grid if spacing is None else replace(grid, spacing=tuple(spacing), spacing_known=True)

@@ -7,8 +7,9 @@ without a word.
 import struct
 import sys
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,10 @@ COMPRESSION_LEVEL = 1
 """Of zlib's 1 to 9. Labels shrink fiftyfold already, and higher levels take several times as long."""
 PIECE_BYTES = 1 << 22
 """What one thread compresses at a time."""
+PIECES_AT_ONCE = 32
+"""Enough to keep the threads busy, and all that is held of an array that is not in memory."""
+CLASSIC_TIFF_BYTES = 2**32 - 2**25
+"""Beyond this, less room for the directories, offsets may need BigTIFF."""
 GZIP_HEADER = bytes.fromhex("1f8b08000000000000ff")
 """With no name and no time, so that the same labels give the same file."""
 NIFTI_LONGEST_AXIS = 32767
@@ -38,7 +43,7 @@ def write_nifti(array: np.ndarray, grid: Grid, path: Path) -> None:
         raise VolsegError(f"cannot write {path.name}: NIfTI holds {NIFTI_LONGEST_AXIS} voxels an axis; use .nrrd")
     # The header of one voxel in the same place is right but for the size.
     model = path.with_name("one-voxel.nii")
-    sitk.WriteImage(replace(grid, shape=(1, 1, 1)).to_sitk(array[:1, :1, :1]), model)
+    sitk.WriteImage(replace(grid, shape=(1, 1, 1)).to_sitk(np.zeros((1, 1, 1), array.dtype)), model)
     header = bytearray(model.read_bytes()[:NIFTI_HEADER_BYTES])
     model.unlink()
     if len(header) < NIFTI_HEADER_BYTES:
@@ -46,7 +51,7 @@ def write_nifti(array: np.ndarray, grid: Grid, path: Path) -> None:
     struct.pack_into("=3h", header, NIFTI_SIZE_OFFSET, *grid.shape[::-1])
     if not grid.spacing_known:
         header[NIFTI_UNITS_OFFSET] = 0
-    pieces = [header, *_pieces(array)]
+    pieces = chain([header], _pieces(array))
     _write(path, _gzip(pieces) if path.suffix.lower() == ".gz" else pieces)
 
 
@@ -67,7 +72,7 @@ def write_nrrd(array: np.ndarray, grid: Grid, path: Path, fields: Mapping[str, s
         "encoding: gzip",
         *(f"{key}:={value}".replace("\\", "\\\\") for key, value in (fields or {}).items()),
     ]
-    _write(path, [("\n".join(lines) + "\n\n").encode(), *_gzip(_pieces(array))])
+    _write(path, chain([("\n".join(lines) + "\n\n").encode()], _gzip(_pieces(array))))
 
 
 def write_metaimage(array: np.ndarray, grid: Grid, path: Path) -> None:
@@ -99,7 +104,8 @@ def write_tiff(array: np.ndarray, grid: Grid, path: Path) -> None:
     """An ImageJ stack, or OME-TIFF where the name asks for it or ImageJ has no such voxel type."""
     import tifffile
 
-    imagej = array.dtype.name in ("uint8", "uint16", "float32") and not path.stem.lower().endswith(".ome")
+    big = array.nbytes > CLASSIC_TIFF_BYTES
+    imagej = array.dtype.name in ("uint8", "uint16", "float32") and not (big or path.stem.lower().endswith(".ome"))
     metadata: dict[str, object] = {"axes": "ZYX"}
     if grid.spacing_known and imagej:
         metadata |= {"spacing": grid.spacing[2], "unit": "mm"}
@@ -108,7 +114,10 @@ def write_tiff(array: np.ndarray, grid: Grid, path: Path) -> None:
             metadata |= {f"PhysicalSize{axis}": size, f"PhysicalSize{axis}Unit": "mm"}
     tifffile.imwrite(
         path,
-        array,
+        array if isinstance(array, np.ndarray) else iter(array),
+        shape=array.shape,
+        dtype=array.dtype,
+        bigtiff=big,
         imagej=imagej,
         ome=not imagej,
         metadata=metadata,
@@ -125,23 +134,27 @@ def _words(numbers: Any, separator: str = " ") -> str:
     return separator.join(map(repr, np.ravel(numbers).tolist()))
 
 
-def _pieces(array: np.ndarray) -> list[Any]:
-    voxels = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
-    return [voxels[start : start + PIECE_BYTES].data for start in range(0, voxels.size, PIECE_BYTES)]
+def _pieces(array: np.ndarray) -> Iterator[Any]:
+    """The bytes of an array. One that is not in memory gives its slices in turn."""
+    for part in [array] if isinstance(array, np.ndarray) else array:
+        voxels = np.ascontiguousarray(part).reshape(-1).view(np.uint8)
+        yield from (voxels[start : start + PIECE_BYTES].data for start in range(0, voxels.size, PIECE_BYTES))
 
 
-def _gzip(pieces: list[Any]) -> list[bytes]:
+def _gzip(pieces: Iterator[Any]) -> Iterator[bytes]:
     """One gzip stream, compressed on all cores: flushed deflate blocks may simply follow each other."""
 
     def deflate(piece: Any, ending: int = zlib.Z_SYNC_FLUSH) -> bytes:
         compressor = zlib.compressobj(COMPRESSION_LEVEL, wbits=-zlib.MAX_WBITS)
         return compressor.compress(piece) + compressor.flush(ending)
 
-    checksum = 0
-    for piece in pieces:
-        checksum = zlib.crc32(piece, checksum)
-    trailer = struct.pack("<2I", checksum, sum(map(len, pieces)) % 2**32)
-    return [GZIP_HEADER, *thread_map(deflate, pieces), deflate(b"", zlib.Z_FINISH), trailer]
+    yield GZIP_HEADER
+    checksum = length = 0
+    while some := list(islice(pieces, PIECES_AT_ONCE)):
+        for piece in some:
+            checksum, length = zlib.crc32(piece, checksum), length + len(piece)
+        yield from thread_map(deflate, some)
+    yield deflate(b"", zlib.Z_FINISH) + struct.pack("<2I", checksum, length % 2**32)
 
 
 def _write(path: Path, pieces: Iterable[Any]) -> None:

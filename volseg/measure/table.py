@@ -45,10 +45,9 @@ def combine(tables: Mapping[str, Table]) -> Table:
 
 def measure(labelmap: LabelMap) -> Table:
     """Measure every structure, in a few passes over the voxels however many structures there are."""
-    structures, grid, labels, count = labelmap.structures, labelmap.grid, labelmap.consecutive, len(labelmap)
-    numbers = np.array([s.label for s in structures], np.int64)
-    voxels = np.array([s.voxels for s in structures], np.int64)
-    volumes = voxels * grid.voxel_volume
+    grid, labels, count = labelmap.grid, labelmap.consecutive, len(labelmap)
+    known = table_of(labelmap, {})
+    numbers, volumes = known["label"], known["volume"]
 
     # Faces, gaps and voids all lie in the box around the structures.
     low, high = moments.index_extents(labels, count)
@@ -59,26 +58,38 @@ def measure(labelmap: LabelMap) -> Table:
     voids, void_voxels = enclosed_voids(occupied, low - start, high - start)
     mean, spread = moments.intensities(labels, count, labelmap.volume.array) if labelmap.volume else (np.nan, np.nan)
 
+    extents = moments.extents(labels, count, grid.affine[:3, 2::-1])
     columns = {
-        "label": numbers,
-        "name": np.array([s.name for s in structures], object),
-        "material": np.array([s.material for s in structures], object),
-        "colour": np.array([f"#{colour.tobytes().hex()}" for colour in labelmap.colours[numbers]], object),
-        "voxels": voxels,
-        "unit": np.array("mm" if grid.spacing_known else "voxel", object),
-        "volume": volumes,
         "surface_area": areas,
-        "equivalent_diameter": np.cbrt(6 / np.pi * volumes),
         "sphericity": np.minimum(np.cbrt(36 * np.pi * volumes**2) / areas, 1),
         "intensity_mean": mean,
         "intensity_std": spread,
         "voids": voids,
         "void_volume": void_voxels * grid.voxel_volume,
         "cut_by_border": ((low == 0) | (high + 1 == grid.shape)).any(axis=1),
-        "survival": np.array([s.survival for s in structures], float),
         **_contacts(faces.where(faces.first > 0), numbers),
         **_gaps(narrowest_gaps(occupied, grid.steps), numbers, volumes, grid),
-        **_place_and_axes(labels, count, grid),
+        **place_and_axes(*moments.centres_and_covariances(labels, count), extents, grid),
+    }
+    return table_of(labelmap, columns)
+
+
+def table_of(labelmap: LabelMap, measured: Mapping[str, Any]) -> Table:
+    """The columns that need no pass over the voxels, and then those that were measured."""
+    structures, grid, count = labelmap.structures, labelmap.grid, len(labelmap)
+    numbers = np.array([s.label for s in structures], np.int64)
+    voxels = np.array([s.voxels for s in structures], np.int64)
+    columns = {
+        "label": numbers,
+        "name": np.array([s.name for s in structures], object),
+        "material": np.array([s.material for s in structures], object),
+        "colour": np.array([f"#{colour.tobytes().hex()}" for colour in labelmap.colours[numbers]], object),
+        "survival": np.array([s.survival for s in structures], float),
+        "voxels": voxels,
+        "unit": np.array("mm" if grid.spacing_known else "voxel", object),
+        "volume": voxels * grid.voxel_volume,
+        "equivalent_diameter": np.cbrt(6 / np.pi * voxels * grid.voxel_volume),
+        **measured,
     }
     # Read-only views, as the label map hands the same table to every caller.
     return Table({name: np.broadcast_to(column, count) for name, column in columns.items()})
@@ -109,10 +120,10 @@ def _per_structure(pairs: Pairs, numbers: np.ndarray) -> np.ndarray:
     return np.array([dict(items[start:stop]) for start, stop in pairwise(starts[1:].tolist())], object)
 
 
-def _place_and_axes(labels: np.ndarray, count: int, grid: Grid) -> Columns:
-    to_space = grid.affine[:3, 2::-1]
-    centres, covariances = moments.centres_and_covariances(labels, count)
-    least, greatest = moments.extents(labels, count, to_space) + grid.origin
+def place_and_axes(centres: np.ndarray, covariances: np.ndarray, extents: np.ndarray, grid: Grid) -> Columns:
+    """From centres and covariances in indices, and extents in space from the first voxel."""
+    to_space, count = grid.affine[:3, 2::-1], len(centres)
+    least, greatest = extents + grid.origin
     half_voxel = np.abs(to_space).sum(axis=1) / 2
     columns = _xyz("centroid_{}", grid.to_points(centres))
     columns |= _xyz("min_{}", least - half_voxel) | _xyz("max_{}", greatest + half_voxel)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -9,7 +10,7 @@ from importlib import import_module
 from pathlib import Path
 
 from volseg.errors import VolsegError
-from volseg.io.inputs import pictures
+from volseg.io.inputs import ome_zarr, pictures
 from volseg.io.inputs.choosing import choose_series
 from volseg.io.inputs.folders import beside, files_in, is_dicom
 from volseg.io.inputs.source import Request, Source, blaming, by
@@ -25,14 +26,20 @@ READERS = {
 """For each ending, the function that opens such a file."""
 SECOND_HALVES = (".img", ".img.gz", ".raw", ".vol")
 """Files that hold the voxels of a header beside them, if there is one."""
-KINDS = "DICOM, NIfTI, NRRD, MetaImage, VTI, TIFF, PNG, BMP, JPEG, .npy, raw or zip"
+MOST_SCREENSHOTS = 4
+"""So few numbered pictures beside a scan are views of it. More are the scan, and the file may be its labels."""
+KINDS = "DICOM, NIfTI, NRRD, MetaImage, VTI, OME-Zarr, TIFF, PNG, BMP, JPEG, .npy, raw or zip"
 
 
 @contextmanager
 def opened(path: Path, request: Request) -> Iterator[Source]:
     """A scan as it is stored. Whatever goes wrong inside the block is one line that names a file."""
-    with blaming(path), ExitStack() as temporary:
-        if path.is_dir():
+    with blaming(path), ExitStack() as temporary, warnings.catch_warnings():
+        # They warn of each departure from a standard. Those that matter become errors.
+        warnings.filterwarnings("ignore", module="pydicom|highdicom|tifffile|PIL")
+        if path.is_dir() and (path.suffix.lower() == ".zarr" or ome_zarr.is_zarr(path)):
+            yield ome_zarr.open_folder(path, request)
+        elif path.is_dir():
             yield _open_folder(path, request)
         elif not path.is_file():
             raise VolsegError("is not an ordinary file" if path.exists() else "no such file or folder")
@@ -124,8 +131,10 @@ def _open_folder(folder: Path, request: Request) -> Source:
     runs = numbering.runs_of(filter(_is_picture, files))
     stacks = [run for run in runs if stack.is_stack(run)]
     scans += [file for run in runs if run not in stacks for file in run.files if stack.holds_slices(file)]
-    if stacks and not (scans and max(len(run.files) for run in stacks) < stack.FEWEST_BESIDE_A_SCAN):
+    if stacks and not (scans and max(len(run.files) for run in stacks) <= MOST_SCREENSHOTS):
         return stack.open_runs(folder, stacks, request)
+    if not scans and len(runs) == 1:
+        scans = list(runs[0].files)  # opening it tells what is wrong with it
     if not scans:
         lone = "; its pictures are 2-D and not numbered as slices" if runs else ""
         raise VolsegError(f"holds no scan that volseg reads ({KINDS}){lone}" if files else "is empty")

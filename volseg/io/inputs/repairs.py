@@ -22,16 +22,33 @@ def repaired(array: np.ndarray, modality: str | None, *, in_place: bool) -> tupl
         low, high = (0.0, 0.0)
         if count < finite.size:
             low, high = array.min(where=finite, initial=np.inf), array.max(where=finite, initial=-np.inf)
-        for plane in array:
-            np.nan_to_num(plane, copy=False, nan=low, neginf=low, posinf=high)
-        notes.append(f"{count:,} voxels are NaN or infinite, and were read as the darkest or brightest value.")
+        make_finite(array, low, high)
+        notes.append(non_finite_note(count))
 
     if (padding := padding_of(array, modality)) is not None:
         array = array if in_place else array.copy()
-        for plane in array:
-            plane[plane < AIR_RANGE[0]] = AIR
+        pad_with_air(array)
         notes.append(padding_note(padding))
     return array, tuple(notes)
+
+
+def make_finite(array: np.ndarray, low: float, high: float) -> None:
+    for plane in array:
+        np.nan_to_num(plane, copy=False, nan=low, neginf=low, posinf=high)
+
+
+def pad_with_air(array: np.ndarray) -> None:
+    for plane in array:
+        plane[plane < AIR_RANGE[0]] = AIR
+
+
+def sample_lines(shape: tuple[int, ...]) -> list[np.ndarray]:
+    """The indices along each axis at which padding is looked for."""
+    return [np.linspace(0, n - 1, min(n, SAMPLES_PER_AXIS), dtype=int) for n in shape]
+
+
+def non_finite_note(count: int) -> str:
+    return f"{count:,} voxels are NaN or infinite, and were read as the darkest or brightest value."
 
 
 def padding_note(padding: float) -> str:
@@ -42,7 +59,7 @@ def padding_of(array: np.ndarray, modality: str | None) -> float | None:
     """The one value far below air that fills the corners of a CT scan, if there is one."""
     if array.dtype.kind == "u":
         return None
-    sample = array[np.ix_(*(np.linspace(0, n - 1, min(n, SAMPLES_PER_AXIS), dtype=int) for n in array.shape))]
+    sample = array[np.ix_(*sample_lines(array.shape))]
     below = sample[sample < np.float32(AIR_RANGE[0])]
     if not below.size:
         return None

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from volseg import memory
 from volseg.errors import VolsegError
 from volseg.parallel import thread_map, usable_cores
 from volseg.volume import Grid
@@ -24,7 +25,10 @@ SLAB_BYTES = 1 << 22
 
 @dataclass(frozen=True)
 class Request:
-    """The options of `volseg.load`, which are described there, and whether the file is a label map."""
+    """The options of `volseg.load`, which are described there, and whether the file is a label map.
+
+    Of a multiscale image, `enough_voxels` asks for the coarsest level that has so many.
+    """
 
     spacing: Sequence[float] | None = None
     series: str | int | None = None
@@ -32,6 +36,7 @@ class Request:
     shape: Sequence[int] | None = None
     dtype: DTypeLike | None = None
     labels: bool = False
+    enough_voxels: int | None = None
 
 
 @dataclass(frozen=True)
@@ -56,8 +61,12 @@ class Source:
         Whether the file says where in space it lies.
     compact
         Whether `dtype` is only a bound that follows from a rescale, so that the voxels may fit a narrower type.
+    repairs
+        Notes that only reading the voxels can give. `slices` adds to them.
     names
         The names of labels, if the file is a label map and has any.
+    chunked
+        For a file that is stored in chunks: an object with their shape as `chunks`, which reads any box.
     """
 
     format: str
@@ -71,7 +80,9 @@ class Source:
     compact: bool = False
     modality: str | None = None
     notes: tuple[str, ...] = ()
+    repairs: list[str] = field(default_factory=list)
     names: Mapping[int, str] = field(default_factory=dict)
+    chunked: Any = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "dtype", voxel_type(self.dtype))
@@ -101,12 +112,12 @@ class Source:
 
 def voxel_type(stored: DTypeLike) -> np.dtype:
     """The native type, of those that numba and SimpleITK know, in which voxels are held."""
-    dtype = np.dtype(stored).newbyteorder("=")
+    dtype = np.dtype(stored)
     if dtype.kind not in "biuf":
         raise VolsegError(f"voxels must be real numbers, one to a voxel, not {dtype}")
     if dtype.kind == "f":
         return np.dtype(np.float32 if dtype.itemsize <= 4 else np.float64)
-    return np.dtype(np.uint8) if dtype.kind == "b" else dtype
+    return np.dtype(np.uint8 if dtype.kind == "b" else dtype.name)
 
 
 def rescaled_type(low: float, high: float, rescales: Sequence[tuple[float, float]]) -> np.dtype:
@@ -127,13 +138,8 @@ def check_size(shape: Sequence[int]) -> None:
 
 
 def check_memory(shape: Sequence[int], dtype: np.dtype) -> None:
-    """Unix grants any allocation and kills the process later. Windows refuses it, which is a MemoryError."""
-    if hasattr(os, "sysconf"):
-        needed, memory = math.prod(shape) * dtype.itemsize, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-        if needed > memory:
-            raise VolsegError(
-                f"{by(shape[::-1])} voxels need {needed / 1e9:,.1f} GB, and this machine has {memory / 1e9:,.1f} GB"
-            )
+    remedy = "volseg segment reads OME-Zarr, TIFF slices and uncompressed files a part at a time"
+    memory.require(math.prod(shape) * dtype.itemsize, f"reading all {by(shape[::-1])} voxels", remedy)
 
 
 def by(numbers: Sequence[float]) -> str:

@@ -1,0 +1,108 @@
+"""Arrays on disk that last as long as they are in use, as arrays in memory do."""
+
+from __future__ import annotations
+
+import math
+import os
+import shutil
+import socket
+import tempfile
+import weakref
+from contextlib import suppress
+from functools import cached_property
+from glob import escape
+from itertools import count, product
+from pathlib import Path
+from typing import Any
+
+import locket
+import numpy as np
+import zarr
+from numpy.typing import DTypeLike
+
+from volseg.blocks import BLOCK, extent, overlap, within
+from volseg.distributed.lazy import Lazy
+from volseg.errors import VolsegError
+from volseg.memory import gigabytes
+from volseg.volume import Box
+
+
+class Scratch:
+    """A private folder, removed when the last user lets go of it or the program ends.
+
+    It is locked while in use. What a killed run left behind is therefore unlocked, and the next run removes it.
+    """
+
+    def __init__(self, parent: str | os.PathLike[str], needed: float) -> None:
+        prefix = f".volseg-scratch-{socket.gethostname()}-"  # locks may not reach across machines
+        parent = Path(parent).resolve()
+        try:
+            for held in parent.glob(f"{escape(prefix)}*/held"):
+                with suppress(locket.LockError, OSError), locket.lock_file(held, timeout=0):
+                    shutil.rmtree(held.parent)
+            if needed > (free := shutil.disk_usage(parent).free):
+                raise VolsegError(
+                    f"this scan needs {gigabytes(needed)} of scratch space, and {parent} has {gigabytes(free)} free; "
+                    "name a folder on a larger disk with --scratch"
+                )
+            self.path = Path(tempfile.mkdtemp(prefix=prefix, dir=parent))
+            lock = locket.lock_file(self.path / "taken")
+            lock.acquire()
+            weakref.finalize(self, _release, lock, self.path)
+            if os.name == "posix":  # named only once it is locked, so that no other run can find it free
+                (self.path / "taken").rename(self.path / "held")
+        except OSError as error:
+            raise VolsegError(f"cannot keep scratch files in {parent}: {error.strerror}; see --scratch") from error
+        self._numbers = count()
+
+    def new_path(self, suffix: str) -> Path:
+        return self.path / f"{next(self._numbers)}{suffix}"
+
+
+def _release(lock: Any, folder: Path) -> None:
+    lock.release()
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+class ScratchArray(Lazy):
+    """A Zarr array of zeros, written by whole chunks. A pickled copy shares the files, and does not keep them.
+
+    It is not compressed, so that a halo costs a read of a few slices of each neighbour, not 26 decodings.
+    """
+
+    def __init__(self, scratch: Scratch, shape: tuple[int, ...], dtype: DTypeLike, depth: int = BLOCK) -> None:
+        self.path, self.shape, self.dtype = scratch.new_path(".zarr"), shape, np.dtype(dtype).newbyteorder("<")
+        self.chunks = tuple(map(min, (depth, BLOCK, BLOCK), shape))
+        zarr.create_array(self.path, shape=shape, dtype=dtype, chunks=self.chunks, compressors=None, zarr_format=3)
+        self._scratch = scratch
+        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+
+    @cached_property
+    def _zarr(self) -> zarr.Array:
+        return zarr.open_array(self.path, mode="r+", zarr_format=3)
+
+    def __setitem__(self, box: Box, values: np.ndarray) -> None:
+        if values.any():  # each chunk is written once, so zeros are there already
+            self._zarr[box] = values
+
+    def __getitem__(self, box: Box) -> np.ndarray:
+        values, plane = np.zeros(extent(box), self.dtype), self.chunks[1:]
+        plane_bytes = math.prod(plane) * self.dtype.itemsize
+        spans = [range(s.start // n, -(-s.stop // n)) for s, n in zip(box, self.chunks, strict=True)]
+        for index in product(*spans) if values.size else ():
+            chunk = tuple(slice(k * n, k * n + n) for k, n in zip(index, self.chunks, strict=True))
+            part = overlap(box, chunk)
+            z, y, x = within(part, chunk)
+            try:
+                with open("{}/c/{}/{}/{}".format(self.path, *index), "rb", buffering=0) as file:  # noqa: PTH123
+                    file.seek(z.start * plane_bytes)
+                    slices = np.frombuffer(file.read((z.stop - z.start) * plane_bytes), self.dtype)
+            except FileNotFoundError:  # Zarr does not store a chunk of zeros
+                if (self.path / "zarr.json").exists():
+                    continue
+                raise VolsegError(f"the scratch folder {self.path.parent} was removed while in use") from None
+            values[within(part, box)] = slices.reshape(z.stop - z.start, *plane)[:, y, x]
+        return values

@@ -1,0 +1,65 @@
+"""How much memory is left, and whether a scan fits it. Unix grants any allocation and kills the process later."""
+
+import math
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from volseg.errors import VolsegError
+
+WORK_BYTES = 10
+"""Per voxel, beside the scan itself, to separate it in memory and write or measure its labels."""
+TRIFLE = 100e6
+"""Bytes that are taken without asking, since asking costs an import."""
+FRUGAL = 2e9
+"""Bytes. Where the user has chosen a chunked format, work that needs more is done on disk even if it would fit."""
+CGROUPS = Path("/sys/fs/cgroup")
+MEMBERSHIP = Path("/proc/self/cgroup")
+
+
+def available_memory() -> float:
+    """The bytes that this process can still take: of the machine's, its container's or job's, and VOLSEG_MEMORY."""
+    import psutil
+
+    rooms = [psutil.virtual_memory().available, *_cgroup_rooms()]
+    if limit := os.environ.get("VOLSEG_MEMORY"):
+        try:
+            rooms.append(float(limit) * 1e9 - psutil.Process().memory_info().rss)
+        except ValueError:
+            raise VolsegError(f"VOLSEG_MEMORY must be a number of gigabytes, not {limit!r}") from None
+    return max(0, min(rooms))
+
+
+def _cgroup_rooms() -> Iterator[int]:
+    """What is left under the limit of this process's control group, and of each that holds it (versions 1 and 2)."""
+    for line in MEMBERSHIP.read_text().splitlines() if MEMBERSHIP.exists() else ():
+        _, controllers, name = line.split(":", 2)
+        if controllers not in ("", "memory"):
+            continue
+        limit, in_use = ("memory.limit_in_bytes", "total_rss") if controllers else ("memory.max", "anon")
+        group = Path(name.lstrip("/"))
+        for folder in (CGROUPS / controllers / path for path in (group, *group.parents)):
+            with suppress(OSError, ValueError, KeyError):  # not mounted here, or "max"
+                counts = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
+                yield int((folder / limit).read_text()) - int(counts[in_use])  # cached files give way
+
+
+def fits(needed: float) -> bool:
+    return needed < TRIFLE or needed < available_memory()
+
+
+def require(needed: float, what: str, remedy: str = "") -> None:
+    """Refuse what does not fit. The message reads "`what` needs ...; `remedy`"."""
+    if not fits(needed):
+        lack = f"{what} needs {gigabytes(needed)} of memory, and {gigabytes(available_memory())} is free"
+        raise VolsegError(f"{lack}; {remedy}" if remedy else lack)
+
+
+def work_bytes(shape: Sequence[int], unread_bytes: int) -> int:
+    """What separating a scan in memory takes, if each voxel has so many bytes yet to be read."""
+    return math.prod(shape) * (unread_bytes + WORK_BYTES)
+
+
+def gigabytes(size: float) -> str:
+    return f"{size / 1e9:,.{1 if size >= 1e9 else 2}f} GB"
