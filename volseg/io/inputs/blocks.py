@@ -2,6 +2,8 @@
 
 import gzip
 import math
+import struct
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 
@@ -13,6 +15,8 @@ from volseg.io.inputs.source import SLAB_BYTES
 GZIP_MAGIC = b"\x1f\x8b"
 MOST_DEFLATED = 1032
 """The most that deflate can shrink anything."""
+PIECE_BYTES = 1 << 14
+"""Compressed bytes to test at a time. They may unpack to a thousand times as many."""
 
 
 def head_of(path: Path, count: int) -> bytes:
@@ -53,3 +57,22 @@ def block_reader(
         return data.view(dtype).reshape(stop - start, *shape[1:])
 
     return slices
+
+
+def is_gzip_of(path: Path, array: np.ndarray, header: bytes = b"") -> bool:
+    """Whether a file ends with gzip's checksum of these bytes: far quicker than unpacking it a second time."""
+    return struct.pack("<I", zlib.crc32(np.ascontiguousarray(array).data, zlib.crc32(header))) == tail_of(path, 8)[:4]
+
+
+def check_stream(path: Path, offset: int, needed: int) -> None:
+    """Refuse a zlib or gzip stream that fails its checksum, or unpacks to too few bytes."""
+    length, piece = 0, b""
+    with path.open("rb") as file:
+        file.seek(offset)
+        while length < needed:  # gzip streams may follow each other
+            stream = zlib.decompressobj(zlib.MAX_WBITS | 32)
+            while not stream.eof:
+                if not (piece := piece or file.read(PIECE_BYTES)):
+                    raise EOFError
+                length += len(stream.decompress(piece))
+                piece = stream.unused_data

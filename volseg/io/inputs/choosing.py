@@ -72,7 +72,7 @@ def choose_volume(array: np.ndarray, frame: int | None) -> tuple[np.ndarray, tup
     while array.ndim > 3 and 1 in array.shape:
         array = array.squeeze(array.shape.index(1))
     if array.ndim == 4 and array.shape[-1] <= 4 < array.shape[0]:  # channels last
-        if frame is None and array.shape[-1] > 2 and array.dtype.kind == "u" and is_grey(array[len(array) // 2]):
+        if frame is None and array.shape[-1] > 2 and array.dtype.kind == "u" and all(map(is_grey, array)):
             return array[..., 1], ()
         array = np.moveaxis(array, -1, 0)
     count = int(np.prod(array.shape[:-3]))
@@ -81,13 +81,17 @@ def choose_volume(array: np.ndarray, frame: int | None) -> tuple[np.ndarray, tup
 
 
 def is_grey(picture: np.ndarray) -> bool:
-    return bool(np.mean(np.ptp(picture[..., :3], axis=-1) > COLOUR_TOLERANCE) <= MOST_COLOURED)
+    """Whether the channels on the last axis are one intensity, perhaps with an alpha that hides nothing."""
+    if picture.shape[-1] < 3:
+        return picture.shape[-1] == 1 or not np.ptp(picture[..., 1])
+    red, green, blue = np.moveaxis(picture[..., :3], -1, 0)
+    spread = np.maximum(np.maximum(red, green), blue) - np.minimum(np.minimum(red, green), blue)
+    tolerance = COLOUR_TOLERANCE if picture.dtype == np.uint8 else 0
+    return picture.shape[-1] <= 4 and bool(np.mean(spread > tolerance) <= MOST_COLOURED)
 
 
 def grey_of(picture: np.ndarray) -> np.ndarray:
-    """One channel of grey that was saved as RGB, RGBA or with an alpha channel. Channels are on the last axis."""
-    if picture.shape[-1] < 3:
-        return picture[..., 0]
+    """The intensity of grey that was saved with several channels, which are on the last axis."""
     if not is_grey(picture):
-        raise VolsegError("is in colour, and a scan has one intensity to a voxel; save it as grey")
-    return picture[..., 1]
+        raise VolsegError("is in colour or has several values to a voxel, and a scan has one; save it as grey")
+    return picture[..., int(picture.shape[-1] > 2)]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -24,9 +23,6 @@ LEAST_ORIGINAL = 0.25
 """An original CT or MR series goes before reformats and PET unless it has under this share of their slices."""
 ALIKE = 1e-3
 """Direction cosines, and pixel sizes in mm, that differ by less are the same but for rounding."""
-
-# pydicom warns of each departure from the standard. Those that matter here become errors.
-warnings.filterwarnings("ignore", module="pydicom")
 
 
 @dataclass(frozen=True)
@@ -145,8 +141,6 @@ def _find_series(headers: Sequence[Header]) -> list[_Series]:
     images = []
     for header in headers:
         with blaming(header.path):
-            if header.cut and header.frames > 1:
-                header.frames = 2  # its count cannot be trusted, and it is refused if it is chosen
             images += header.images()
     found = _group(images, lambda header: header.text("SeriesInstanceUID"))
     if len(found) > 2 and all(len(series.images) == 1 for series in found):  # an anonymiser's work

@@ -35,6 +35,8 @@ _GROUPS = {
 }
 """Where an enhanced file keeps what an ordinary one has at its top."""
 UNDEFINED_LENGTH = 0xFFFFFFFF
+MOST_FRAMES = 200_000
+"""In one file. The longest time series have a tenth as many."""
 DEFER_BYTES = 256
 """Longer values are skipped: of the pixels, only the place and length are wanted."""
 
@@ -63,6 +65,8 @@ class Header:
             bits = self.plane[0] * self.plane[1] * self.frames * self.number("BitsAllocated", 8)
             room = pixels.length if "Deflated" in self.syntax.name else path.stat().st_size - pixels.value_tell
             self.cut = min(room, pixels.length) < bits // 8
+        if not 0 < self.frames <= min(MOST_FRAMES, path.stat().st_size):
+            self.cut, self.frames = True, 2  # enough to be taken for a scan, and refused
 
     def text(self, keyword: str) -> str:
         """A value as the file spells it. pydicom's conversion would take longer than reading the file."""

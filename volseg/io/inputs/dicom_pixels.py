@@ -17,7 +17,8 @@ import SimpleITK as sitk
 from pydicom.pixels import get_decoder, iter_pixels
 
 from volseg.io.inputs.dicom_headers import Header, Image
-from volseg.io.inputs.itk import PIXEL_IDS, array_of, itk_names, read_array
+from volseg.io.inputs.folders import plain_names
+from volseg.io.inputs.itk import PIXEL_IDS, array_of, read_array
 from volseg.io.inputs.repairs import AIR, AIR_RANGE
 from volseg.io.inputs.source import blaming, rescaled_type
 
@@ -63,19 +64,9 @@ def _pydicom_decodes(header: Header) -> bool:
 
 
 def read_images(images: Sequence[Image], dtype: np.dtype) -> np.ndarray:
-    if all(image.header.frames == 1 for image in images):
-        array = _read_files([image.header.path for image in images], dtype)
-    else:
-        array = np.empty((len(images), *images[0].header.plane), dtype)
-        by_file = sorted(enumerate(images), key=lambda entry: (entry[1].header.path, entry[1].frame))
-        for header, entries in groupby(by_file, lambda entry: entry[1].header):
-            indices, frames = zip(*entries, strict=True)
-            with blaming(header.path):
-                for index, image, plane in zip(indices, frames, _stored_frames(header, frames), strict=True):
-                    if header.text("PhotometricInterpretation") == "MONOCHROME1":  # as ITK does
-                        plane = sum(_stored_range(header)) - plane
-                    array[index] = plane * np.float64(image.rescale[0]) + image.rescale[1]
-
+    array = _read_files(images, dtype) if all(image.header.frames == 1 for image in images) else None
+    if array is None:
+        array = _read_frames(images, dtype)
     for image, plane in zip(images, array, strict=True):
         if (padding := padding_range(image)) and dtype.kind != "u":
             slack = abs(image.rescale[0]) / 2
@@ -83,21 +74,32 @@ def read_images(images: Sequence[Image], dtype: np.dtype) -> np.ndarray:
     return array
 
 
-def _read_files(paths: list[Path], dtype: np.dtype) -> np.ndarray:
-    """Given the type to read into, ITK rescales each file by its own slope."""
+def _read_files(images: Sequence[Image], dtype: np.dtype) -> np.ndarray | None:
+    """None if ITK refuses one of the files, which may be damaged or only of a vendor's own class."""
     reader = sitk.ImageSeriesReader()
     reader.SetImageIO(IO)
-    reader.SetOutputPixelType(PIXEL_IDS[dtype])
+    reader.SetOutputPixelType(PIXEL_IDS[dtype])  # or else the first file's type truncates the others
     reader.SetSpacingWarningRelThreshold(np.inf)
-    with blaming(paths[0]), itk_names(paths) as names:
+    with plain_names([image.header.path for image in images]) as names:
         reader.SetFileNames(names)
         try:
-            array = array_of(reader.Execute())
+            return array_of(reader.Execute()).reshape(len(images), *images[0].header.plane)
         except RuntimeError:
-            if len(paths) == 1:
-                raise
-            return np.concatenate([_read_files([path], dtype) for path in paths])  # to name the one at fault
-    return array.reshape(len(paths), *array.shape[-2:])
+            return None
+
+
+def _read_frames(images: Sequence[Image], dtype: np.dtype) -> np.ndarray:
+    array = np.empty((len(images), *images[0].header.plane), dtype)
+    by_file = sorted(enumerate(images), key=lambda entry: (entry[1].header.path, entry[1].frame))
+    for header, entries in groupby(by_file, lambda entry: entry[1].header):
+        indices, frames = zip(*entries, strict=True)
+        with blaming(header.path):
+            for index, image, plane in zip(indices, frames, _stored_frames(header, frames), strict=True):
+                values = plane.astype(np.float64)
+                if header.text("PhotometricInterpretation") == "MONOCHROME1":  # as ITK does
+                    values = sum(_stored_range(header)) - values
+                array[index] = values * image.rescale[0] + image.rescale[1]
+    return array
 
 
 def _stored_frames(header: Header, images: Sequence[Image]) -> list[np.ndarray]:

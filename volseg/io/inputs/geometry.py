@@ -122,9 +122,9 @@ class _Resampler:
         return (note, *holes)
 
     def slices(self, start: int, stop: int) -> np.ndarray:
-        # Padding and NaN would bleed into their neighbours.
         stored = self.source.read()
-        stored = stored if self.labels else repaired(stored, self.source.modality, in_place=True)[0]
+        if not self.labels:  # padding and NaN would bleed into their neighbours
+            stored, self.source.repairs[:] = repaired(stored, self.source.modality, in_place=True)
         empty = 0 if self.labels else float(np.quantile(stored[:, ::4, ::4], 0.01, method="lower"))
         result = np.empty((stop - start, *self.grid.shape[1:]), stored.dtype)
         heights = np.arange(start, stop) * self.grid.spacing[2]

@@ -3,11 +3,7 @@
 from __future__ import annotations
 
 import math
-import os
-import shutil
-import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,6 +11,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from volseg.io.inputs.choosing import check_axes, choose_frame, frame_notes, grey_of
+from volseg.io.inputs.folders import is_plain_name, plain_names
 from volseg.io.inputs.geometry import grid_of
 from volseg.io.inputs.source import Source, check_memory
 
@@ -38,18 +35,6 @@ def array_of(image: sitk.Image) -> np.ndarray:
     return np.asarray(_Buffer(image))
 
 
-@contextmanager
-def itk_names(paths: Sequence[Path]) -> Iterator[list[str]]:
-    """Names under which ITK can open files. It takes UTF-8 only, and on Windows some of its readers only ASCII."""
-    names = list(map(str, paths))
-    if all(name.isascii() or (os.name != "nt" and name.isprintable()) for name in names):
-        yield names
-        return
-    with tempfile.TemporaryDirectory(prefix="volseg-") as folder:
-        ending = "".join(paths[0].suffixes[-2:]).encode("ascii", "ignore").decode()
-        yield [shutil.copy(name, f"{folder}/{number}{ending}") for number, name in enumerate(names)]
-
-
 def _reader(name: str, io: str) -> sitk.ImageFileReader:
     reader = sitk.ImageFileReader()
     reader.SetImageIO(io)
@@ -58,7 +43,7 @@ def _reader(name: str, io: str) -> sitk.ImageFileReader:
 
 
 def read_header(path: Path, io: str) -> sitk.ImageFileReader:
-    with itk_names([path]) as (name,):
+    with plain_names([path]) as (name,):
         reader = _reader(name, io)
         reader.ReadImageInformation()
     return reader
@@ -66,7 +51,7 @@ def read_header(path: Path, io: str) -> sitk.ImageFileReader:
 
 def read_array(path: Path, io: str, index: Sequence[int] = (), size: Sequence[int] = ()) -> np.ndarray:
     """A file's voxels, or those of a part that is given x first."""
-    with itk_names([path]) as (name,):
+    with plain_names([path]) as (name,):
         reader = _reader(name, io)
         reader.SetExtractIndex(index)
         reader.SetExtractSize(size)
@@ -123,6 +108,6 @@ def open_with_itk(
         return chosen.copy() if volumes > 1 else chosen  # so that the other frames are freed
 
     source = Source(format, (path,), grid_of(shape, affine_of(header)), dtype, whole, by_range=False)
-    if streams and len(size) == 3 and channels == 1 and str(path).isprintable():
+    if streams and len(size) == 3 and channels == 1 and is_plain_name(str(path)):
         return replace(source, slices=part, by_range=True)
     return source.noting(*frame_notes(count, frame))

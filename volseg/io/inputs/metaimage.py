@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-import zlib
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from volseg.errors import VolsegError
-from volseg.io.inputs.blocks import check_length, head_of
+from volseg.io.inputs.blocks import check_length, check_stream, head_of
 from volseg.io.inputs.geometry import grid_of, millimetres
 from volseg.io.inputs.itk import open_with_itk, read_header, stored_bytes
 from volseg.io.inputs.source import Request, Source
 
 IO = "MetaImageIO"
 MOST_HEADER_BYTES = 1 << 20
-PIECE_BYTES = 1 << 14
-"""Compressed bytes to test at a time. They may unpack to a thousand times as many."""
 
 
 def open_file(path: Path, request: Request) -> Source:
@@ -38,8 +35,8 @@ def open_file(path: Path, request: Request) -> Source:
         check_length(voxel_file, offset + stored_bytes(header), deflated=compressed)
 
     def slices(start: int, stop: int) -> np.ndarray:
-        if binary and compressed:
-            _check_stream(voxel_file, offset, stored_bytes(header))
+        if binary and compressed:  # ITK returns whatever it got from a damaged stream
+            check_stream(voxel_file, offset, stored_bytes(header))
         return source.slices(start, stop)
 
     affine = source.grid.affine * (millimetres(fields.get("DistanceUnits", "")) or 1)
@@ -63,14 +60,3 @@ def _header(path: Path) -> tuple[dict[str, str], int]:
         if key == "ElementDataFile" and fields.keys() >= {"NDims", "DimSize", "ElementType"}:
             return fields, length
     raise VolsegError("is cut off, or not a MetaImage file")
-
-
-def _check_stream(path: Path, offset: int, needed: int) -> None:
-    """ITK returns whatever it got from a damaged stream."""
-    stream, length = zlib.decompressobj(zlib.MAX_WBITS | 32), 0  # zlib or gzip
-    with path.open("rb") as file:
-        file.seek(offset)
-        while not stream.eof and length <= needed and (piece := file.read(PIECE_BYTES)):
-            length += len(stream.decompress(piece))
-    if length < needed:
-        raise EOFError

@@ -9,7 +9,6 @@ from __future__ import annotations
 import gzip
 import math
 import struct
-import zlib
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from volseg.errors import VolsegError
-from volseg.io.inputs.blocks import GZIP_MAGIC, block_reader, check_length, head_of, tail_of
+from volseg.io.inputs.blocks import GZIP_MAGIC, block_reader, check_length, head_of, is_gzip_of
 from volseg.io.inputs.choosing import check_axes, choose_frame, frame_notes, grey_of
 from volseg.io.inputs.folders import beside
 from volseg.io.inputs.geometry import grid_of
@@ -92,7 +91,7 @@ def _open_plain(path: Path, head: bytes, request: Request) -> Source:
     def checked(start: int, stop: int) -> np.ndarray:
         """ITK reads on through a cut or damaged stream, so what it returns is held against gzip's checksum."""
         array = source.slices(start, stop)
-        if struct.pack("<I", zlib.crc32(array.data, zlib.crc32(head[:PLAIN_OFFSET]))) == tail_of(path, 8)[:4]:
+        if is_gzip_of(path, array, head[:PLAIN_OFFSET]):
             return array
         del array  # a stream in several parts is sound, and fails that test too
         return _open_any(path, path, head, request).read()

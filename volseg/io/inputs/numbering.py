@@ -16,6 +16,8 @@ from volseg.io.inputs.choosing import MOST_LISTED, listing
 # A hyphen is a minus only where it cannot be a separator: slice_-3, but not slice-3.
 _WHOLE = re.compile(r"((?:(?<![^_ =])-)?\d+)")
 _DECIMAL = re.compile(r"((?:(?<![^_ =])-)?\d+(?:\.\d+)?)")
+MOST_STRETCHED = Fraction(9, 8)
+"""Of the shortest step. Steps differ a little where names give rounded positions."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class Run:
         gaps = (
             _text(before + step) + (f" to {_text(after - step)}" if after - before > 2 * step else "")
             for before, after in pairwise(self.numbers)
-            if after - before > step * Fraction(3, 2)  # positions in names are rounded
+            if after - before > step * MOST_STRETCHED
         )
         if missing := list(islice(gaps, 10 * MOST_LISTED)):
             raise VolsegError(f"slice {listing(missing)} of {self.pattern.name} is missing")
@@ -49,25 +51,33 @@ def _text(number: Fraction) -> str:
 
 def skeleton(path: Path) -> tuple[Path, str]:
     """What the names of a run have in common."""
-    return path.parent, _DECIMAL.sub("#", _WHOLE.sub("0", path.name)).casefold()
+    return path.parent, _WHOLE.sub("#", path.name).casefold()
 
 
 def runs_of(files: Iterable[Path]) -> list[Run]:
     """Every run among some files. A file that is like no other is a run of one."""
     families = defaultdict(list)
     for file in files:
-        families[file.parent, tuple(_WHOLE.split(file.stem.casefold())[::2])].append(file)
+        families[file.parent, _words(file, _DECIMAL)].append(file)
     return [run for family in families.values() for run in _split(family)]
+
+
+def _words(file: Path, pattern: re.Pattern[str]) -> tuple[str, ...]:
+    return tuple(pattern.split(file.stem.casefold())[::2])
 
 
 def _split(files: list[Path]) -> list[Run]:
     """Files that differ only in their numbers and suffixes, as one run or several."""
-    for pattern in (_WHOLE, _DECIMAL):
+    kinds = {_words(file, _WHOLE) for file in files}  # several, if only some numbers have a point
+    for pattern in (_WHOLE, _DECIMAL)[len(kinds) > 1 :]:
         columns = _columns(files, pattern)
         counters = [column for column in columns if len(set(column)) == len(files)]
         if counters and (pattern is _WHOLE or sum(len(set(column)) > 1 for column in columns) == 1):
             # A slice's number may stand beside its position or a time.
             return [_run(files, min(reversed(counters), key=lambda column: max(column) - min(column)), pattern)]
+
+    if len(kinds) > 1:
+        return [run for kind in sorted(kinds) for run in _split([f for f in files if _words(f, _WHOLE) == kind])]
 
     columns = _columns(files, _WHOLE)
     counter = max(reversed(columns), key=lambda column: len(set(column)), default=[Fraction(0)] * len(files))

@@ -7,14 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from volseg.errors import VolsegError
-from volseg.io.inputs.blocks import head_of, tail_of
+from volseg.io.inputs.blocks import head_of
 from volseg.io.inputs.choosing import grey_of
 
 SUFFIXES = (".tif", ".tiff", ".png", ".bmp", ".jpg", ".jpeg")
 _KINDS = {b"II": "TIFF", b"MM": "TIFF", b"\x89P": "PNG", b"\xff\xd8": "JPEG", b"BM": "BMP"}
-_LAST_MARKS = {"PNG": b"IEND", "JPEG": b"\xff\xd9"}
-TAIL_BYTES = 4096
-"""How far from the end a file's last mark is looked for: some programs pad their files."""
+_PNG_DEPTH = 24
+"""The byte of a PNG file that gives its bits per channel."""
 
 
 def kind_of(path: Path) -> str:
@@ -29,32 +28,27 @@ def describe(path: Path) -> tuple[tuple[int, int], np.dtype] | None:
         from volseg.io.inputs import tiff
 
         return tiff.describe(path)
-    if kind == "BMP":
-        from PIL import Image
+    from PIL import Image
 
-        with Image.open(path, formats=[kind]) as image:
-            return (image.height, image.width), np.dtype(np.uint8)
-
-    from volseg.io.inputs.itk import dtype_of, read_header
-
-    if _LAST_MARKS[kind] not in tail_of(path, TAIL_BYTES):  # ITK fills the rest of a cut JPEG with grey
-        raise EOFError
-    header = read_header(path, f"{kind}ImageIO")
-    return header.GetSize()[::-1], dtype_of(header)
+    with Image.open(path, formats=[kind]) as image:
+        deep = kind == "PNG" and head_of(path, _PNG_DEPTH + 1)[_PNG_DEPTH] == 16  # Pillow hides this for RGB
+        return (image.height, image.width), np.dtype(np.uint16 if deep else np.uint8)
 
 
 def read_slice(path: Path) -> np.ndarray:
+    """ITK reads on past the end of a cut JPEG or BMP, and knows no grey with alpha, so Pillow reads those."""
     if (kind := kind_of(path)) == "TIFF":
         from volseg.io.inputs import tiff
 
         return tiff.read_slice(path)
-    if kind == "BMP":  # ITK reads past the end of a cut BMP, and knows no 1-bit ones
-        from PIL import Image
+    from PIL import Image
 
-        with Image.open(path, formats=[kind]) as image:
-            picture = np.asarray(image.convert("L" if image.mode in ("1", "L") else "RGB"))
-    else:
-        from volseg.io.inputs.itk import read_array
+    with Image.open(path, formats=[kind]) as image:
+        if kind == "PNG" and image.mode != "LA":
+            from volseg.io.inputs.itk import read_array
 
-        picture = read_array(path, f"{kind}ImageIO")
+            image.verify()  # ITK would print its own complaint
+            picture = read_array(path, "PNGImageIO")
+        else:
+            picture = np.asarray(image.convert("L" if image.mode in ("1", "L", "LA") else "RGB"))
     return grey_of(picture) if picture.ndim == 3 else picture

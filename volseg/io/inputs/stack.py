@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -17,11 +18,14 @@ from volseg.io.inputs.source import FileError, Request, Source, blaming, by
 from volseg.volume import Grid
 
 PREVIEW_SHARE = 0.25
-"""A run with at most this share of another's voxels is its previews or thumbnails."""
-FEWEST_BESIDE_A_SCAN = 16
-"""Fewer numbered pictures than this, beside a file that holds a whole scan, are screenshots of it."""
+"""Previews have at most this share of a stack's slices, or of each slice's pixels."""
+FEWEST_SLICES = 16
+"""Fewer numbered pictures than this, beside a far longer stack, are views of it."""
+_PREVIEW = re.compile("preview|thumb", re.IGNORECASE)
 BYTE_TO_WORD = 257
 """What stretches 8-bit values over the range of 16-bit ones."""
+SAME_PICTURE, SAME_CONTRAST = 0.9, 1.5
+"""Neighbouring slices that correlate this well show the same things, and differ in contrast by less than this."""
 
 
 def _describe(file: Path) -> tuple[tuple[int, int], np.dtype] | None:
@@ -57,19 +61,30 @@ def _worth(run: Run) -> tuple[int, int, bool]:
     return 0, 0, False
 
 
+def _main(folder: Path, runs: list[Run]) -> Run | None:
+    """The run of which all others are plainly previews or poorer copies. Projections beside slices are neither."""
+    longest = max(len(run.files) for run in runs)
+    runs = [run for run in runs if len(run.files) >= min(FEWEST_SLICES, PREVIEW_SHARE * longest)]
+    runs = [run for run in runs if not _PREVIEW.search(str(run.pattern.relative_to(folder)))] or runs
+    (best, main), *others = sorted(((_worth(run), run) for run in runs), key=lambda entry: entry[0], reverse=True)
+
+    def is_lesser(worth: tuple[int, int, bool], run: Run) -> bool:
+        paired = abs(len(run.files) - len(main.files)) <= 1
+        copy = paired and run.pattern.stem == main.pattern.stem and worth[1:] < best[1:]
+        return copy or worth[0] <= best[0] * (PREVIEW_SHARE if paired else PREVIEW_SHARE**2)
+
+    return main if all(is_lesser(*other) for other in others) else None
+
+
 def open_runs(folder: Path, runs: list[Run], request: Request) -> Source:
-    """The stack that is asked for, or the plain main one: the others are previews of it, or poorer copies."""
-    worth = {run.pattern.relative_to(folder).as_posix(): (_worth(run), run) for run in runs}
-    best = max(worth, key=lambda key: worth[key][0])
-    most, main = worth[best]
-
-    def is_lesser(value: tuple[int, int, bool], run: Run) -> bool:
-        copy = run.numbers == main.numbers and run.pattern.stem == main.pattern.stem and value < most
-        return copy or 0 < value[0] <= PREVIEW_SHARE * most[0] or len(run.files) <= PREVIEW_SHARE * len(main.files) / 2
-
-    plain = all(is_lesser(*worth[key]) for key in worth if key != best)
-    options = {key: (f"{len(run.files)} slices", run) for key, (_, run) in worth.items()}
-    key = choose_series(options, request.series, best if plain else None, "stacks of slices")
+    """The stack that is asked for, or the plain main one."""
+    options = {}
+    for run in runs:
+        key = run.pattern.relative_to(folder).as_posix()
+        options[f"{key} from {run.files[0].name}" if key in options else key] = (f"{len(run.files)} slices", run)
+    main = _main(folder, runs) if len(runs) > 1 else runs[0]
+    main_key = next((key for key, (_, run) in options.items() if run is main), None)
+    key = choose_series(options, request.series, main_key, "stacks of slices")
     source = open_run(options[key][1], request)
     others = [other for other in options if other != key]
     return source.noting(f"Took the stack {key}, and left out {listing(others)}.") if others else source
@@ -120,5 +135,11 @@ def _stretch(files: tuple[Path, ...], types: list[np.dtype]) -> int:
     if set(types) != {np.dtype(np.uint8), np.dtype(np.uint16)}:
         return 1
     index = next(k for k in range(len(files) - 1) if types[k] != types[k + 1])
-    narrow, wide = sorted(map(_read, files[index : index + 2]), key=lambda plane: plane.itemsize)
-    return min((1, BYTE_TO_WORD), key=lambda factor: float(np.abs(narrow * np.float32(factor) - wide).mean()))
+    narrow, wide = sorted(files[index : index + 2], key=lambda file: types[files.index(file)].itemsize)
+    ours, theirs = (_read(file).ravel().astype(np.float64) for file in (narrow, wide))
+    if not (ours.std() and theirs.std() and np.corrcoef(ours, theirs)[0, 1] > SAME_PICTURE):
+        return min((1, BYTE_TO_WORD), key=lambda factor: abs(ours.mean() * factor - theirs.mean()))
+    for factor in (1, BYTE_TO_WORD):
+        if 1 / SAME_CONTRAST < ours.std() * factor / theirs.std() < SAME_CONTRAST:
+            return factor
+    raise FileError(narrow, "has 8 bits among slices of 16, and a contrast of its own; export the slices alike")

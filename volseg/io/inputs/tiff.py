@@ -6,9 +6,9 @@ pages. ITK does decode what tifffile alone cannot, such as LZW.
 
 from __future__ import annotations
 
+import json
 import logging
 import math
-import struct
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -24,10 +24,9 @@ from volseg.io.inputs.blocks import block_reader, check_length, head_of
 from volseg.io.inputs.choosing import choose_frame, choose_series, choose_volume, frame_notes, grey_of
 from volseg.io.inputs.geometry import grid_of, millimetres
 from volseg.io.inputs.source import Request, Source, by, check_memory, check_size
+from volseg.io.write_images import MODEL_TRANSFORMATION_TAG
 from volseg.volume import Grid
 
-MODEL_TRANSFORMATION_TAG = 34264
-"""The TIFF tag for a 4 x 4 matrix from index to point. Neither ImageJ's header nor OME's holds a direction."""
 PRINT_RESOLUTIONS = (72, 96, 100, 144, 150, 200, 300, 600)
 """Dots per inch. ImageJ takes them over from other programs' files, and saves them as a scale in inches."""
 
@@ -49,22 +48,20 @@ def _opened(path: Path) -> tifffile.TiffFile:
 def describe(path: Path) -> tuple[tuple[int, int], np.dtype] | None:
     """The rows, columns and type of a file that holds one slice; None if it holds more."""
     with _opened(path) as tiff:
-        page = tiff.pages.first
-        several = sum(not other.keyframe.is_reduced and other.shape == page.shape for other in tiff.pages[:2]) > 1
-        if several or _claimed_pages(tiff) > 1 or page.imagedepth > 1:
+        page, shapes = tiff.pages.first, [page.shape for page in tiff.pages[:3]]  # one may be a thumbnail
+        planar = page.axes == "SYX" and tiff.is_shaped  # how tifffile saves an array of three or four slices
+        if len(set(shapes)) < len(shapes) or _claimed_pages(tiff) > 1 or page.imagedepth > 1 or planar:
             return None
-        if page.axes == "SYX" and tiff.is_shaped:  # how tifffile saves an array of three or four slices
-            return None
+        _check_complete(tiff)
+        _check_pages(path, [page])
         return (page.imagelength, page.imagewidth), np.dtype(page.dtype)
 
 
 def read_slice(path: Path) -> np.ndarray:
     with _opened(path) as tiff:
         page = tiff.pages.first
-        _check_pages(path, [page])
-        return _as_grey(
-            (page.asarray(maxworkers=1) if _decodable(page) else _decoded_by_itk(path, page, 1)[0])[None], page
-        )[0]
+        planes = page.asarray(maxworkers=1)[None] if _decodable(page) else _decoded_by_itk(path, page, 1)
+        return _as_grey(planes, page)[0]
 
 
 def slice_spacing(path: Path) -> Spacing | None:
@@ -75,6 +72,8 @@ def slice_spacing(path: Path) -> Spacing | None:
 def open_file(path: Path, request: Request) -> Source:
     with _opened(path) as tiff:
         _check_complete(tiff)
+        if max(series.size // series.keyframe.size for series in tiff.series) < _claimed_pages(tiff):
+            raise EOFError
         stacks = [number for number, series in enumerate(tiff.series) if series.size > series.keyframe.size]
         if stacks or len(tiff.pages) == 1:
             options = {
@@ -93,8 +92,8 @@ def open_file(path: Path, request: Request) -> Source:
 def _claimed_pages(tiff: tifffile.TiffFile) -> int:
     """ImageJ and tifffile may write one directory for a whole stack, and only their description tells."""
     page = tiff.pages.first
-    if tiff.is_shaped and tiff.shaped_metadata and tiff.shaped_metadata[0].get("truncated"):
-        return math.prod(tiff.shaped_metadata[0]["shape"]) // page.size
+    if '"truncated": true' in (page.shaped_description or ""):
+        return math.prod(json.loads(page.shaped_description or "")["shape"]) // page.size
     return int((tiff.imagej_metadata or {}).get("images", 1))
 
 
@@ -102,8 +101,7 @@ def _check_complete(tiff: tifffile.TiffFile) -> None:
     """tifffile returns the pages that it could reach, so look whether the last one points on."""
     tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
     pointer = tiff.filehandle.read(tiff.tiff.offsetsize)
-    dangling = len(pointer) < tiff.tiff.offsetsize or struct.unpack(tiff.tiff.offsetformat, pointer)[0]
-    if dangling or max(series.size // series.keyframe.size for series in tiff.series) < _claimed_pages(tiff):
+    if len(pointer) < tiff.tiff.offsetsize or any(pointer):
         raise EOFError
 
 
@@ -145,10 +143,16 @@ def _open_series(path: Path, tiff: tifffile.TiffFile, number: int, frame: int | 
             raise VolsegError("is cut off, or one of several files of a scan: give their folder")
         source = _open_pages(path, tiff, pages)
     else:
-        read = block_reader(
-            path, series.dataoffset, series.dtype.newbyteorder(tiff.byteorder), (numbers.size, *page.shape)
-        )
-        source = _source(path, page, numbers[frame].tolist(), lambda run: np.concatenate([read(k, k + 1) for k in run]))
+        stored = series.dtype.newbyteorder(tiff.byteorder)
+        block = block_reader(path, series.dataoffset, stored, (numbers.size, *page.shape))
+
+        def read(run: list[int]) -> np.ndarray:
+            unbroken = run[-1] - run[0] == len(run) - 1
+            return block(run[0], run[-1] + 1) if unbroken else np.concatenate([block(k, k + 1) for k in run])
+
+        source = _source(path, page, numbers[frame].tolist(), read)
+    if names == ["T"]:
+        source = source.noting("It calls its pages time points; they were taken for slices.")
     return source.noting(*frame_notes(len(numbers), frame))
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from volseg.errors import VolsegError
 from volseg.io.inputs.blocks import check_length, head_of, tail_of
 from volseg.io.inputs.choosing import choose_frame
+from volseg.io.inputs.folders import plain_names
 from volseg.io.inputs.in_memory import from_vtk
 from volseg.io.inputs.source import Request, Source, check_memory, check_size
 
@@ -24,10 +25,10 @@ def open_file(path: Path, request: Request) -> Source:
 
     head = head_of(path, HEAD_BYTES)
     extent = re.search(rb"""<ImageData[^>]*WholeExtent=["']([-\d\s]+)""", head)
+    if head.startswith((b"<?xml", b"<VTKFile")) and b"</VTKFile>" not in tail_of(path, TAIL_BYTES):
+        raise EOFError
     if not extent:
         raise VolsegError("is not a VTK image file")
-    if b"</VTKFile>" not in tail_of(path, TAIL_BYTES):
-        raise EOFError
     choose_frame(1, request.frame)
     shape = (np.diff(np.array(extent[1].split(), np.int64).reshape(3, 2))[::-1, 0] + 1).tolist()
     check_size(shape)
@@ -36,8 +37,8 @@ def open_file(path: Path, request: Request) -> Source:
         check_length(path, np.prod(np.subtract(shape, 1)), deflated=b"compressor=" in head)
 
     reader = vtkXMLImageDataReader()
-    reader.SetFileName(str(path))
-    with pv.vtk_verbosity("off"), pv.VtkErrorCatcher(send_to_logging=False) as caught:
+    with plain_names([path]) as (name,), pv.vtk_verbosity("off"), pv.VtkErrorCatcher(send_to_logging=False) as caught:
+        reader.SetFileName(name)
         reader.Update()
     if caught.error_events:
         raise VolsegError("is cut off or damaged")
