@@ -167,6 +167,18 @@ def test_white_as_zero_reads_alike_in_both_layouts(tmp_path, write_series, store
     np.testing.assert_array_equal(volseg.load(enhanced).array, single)
 
 
+def test_lossless_jpeg(tmp_path, write_series, ramp):
+    for file in write_series(tmp_path):
+        dataset = pydicom.dcmread(file)
+        sitk.WriteImage(sitk.GetImageFromArray(dataset.pixel_array), packed := f"{file}.dcm", True, compressor="JPEG")
+        encoded = pydicom.dcmread(packed)
+        dataset["PixelData"], dataset.file_meta = encoded["PixelData"], encoded.file_meta
+        dataset.save_as(file, enforce_file_format=True)
+        (tmp_path / packed).unlink()
+    assert dataset.file_meta.TransferSyntaxUID == uid.JPEGLosslessSV1
+    assert ramp.share_right(volseg.load(tmp_path)) == 1
+
+
 def test_old_files_without_a_preamble(tmp_path, write_series, ramp):
     for file in write_series(tmp_path):
         dataset = pydicom.dcmread(file)

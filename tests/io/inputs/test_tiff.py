@@ -42,6 +42,7 @@ WRITERS = {
     "a thumbnail first": _with_thumbnail,
     "Pillow": _by_pillow,
     "LZW": lambda path, array: _by_pillow(path, array, compression="tiff_lzw"),
+    "LZW, bottom up": lambda path, array: _by_pillow(path, array, compression="tiff_lzw", tiffinfo={274: 4}),
     "PackBits": lambda path, array: _by_pillow(path, array, compression="packbits"),
 }
 

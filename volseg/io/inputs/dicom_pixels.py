@@ -23,7 +23,7 @@ from volseg.io.inputs.repairs import AIR, AIR_RANGE
 from volseg.io.inputs.source import blaming, rescaled_type
 
 IO = "GDCMImageIO"
-DENSEST_TISSUE = 3000
+DENSEST = 3000
 """Hounsfield units. A padding value between air and this would match real voxels, and is a mistake in the header."""
 _PIXEL_KEYWORDS = (
     "Rows", "Columns", "NumberOfFrames", "SamplesPerPixel", "BitsAllocated", "BitsStored", "HighBit",
@@ -41,15 +41,15 @@ def dtype_of(images: Sequence[Image]) -> np.dtype:
     return rescaled_type(np.min(ranges), np.max(ranges), list({image.rescale for image in images}))
 
 
-def padding_range(image: Image) -> tuple[float, float] | None:
-    """The values that a CT image declares to be outside its scan circle."""
+def declared_padding(image: Image) -> float | None:
+    """The lowest value that a CT image declares to be outside its scan circle."""
     ends = [*image.header.numbers("PixelPaddingValue"), *image.header.numbers("PixelPaddingRangeLimit")]
     if not ends or image.header.text("Modality") != "CT":
         return None
     if _stored_range(image.header)[0] < 0:  # often written as unsigned, whatever the pixels are
         ends = [end - 2**16 * (end >= 2**15) for end in ends]
     values = [end * image.rescale[0] + image.rescale[1] for end in ends]
-    return (min(values), max(values)) if max(values) < AIR_RANGE[0] or min(values) > DENSEST_TISSUE else None
+    return min(values) if max(values) < AIR_RANGE[0] or min(values) > DENSEST else None
 
 
 def reads_by_range(images: Sequence[Image]) -> bool:
@@ -68,9 +68,9 @@ def read_images(images: Sequence[Image], dtype: np.dtype) -> np.ndarray:
     if array is None:
         array = _read_frames(images, dtype)
     for image, plane in zip(images, array, strict=True):
-        if (padding := padding_range(image)) and dtype.kind != "u":
-            slack = abs(image.rescale[0]) / 2
-            plane[(plane > padding[0] - slack) & (plane < padding[1] + slack)] = AIR
+        if (padding := declared_padding(image)) and dtype.kind != "u":
+            # Lossy compression smears the padding, so all that lies on its side of the real values goes.
+            plane[plane < AIR_RANGE[0] if padding < 0 else plane > padding - abs(image.rescale[0]) / 2] = AIR
     return array
 
 

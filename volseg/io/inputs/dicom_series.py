@@ -70,8 +70,8 @@ def open_series(images: Sequence[Image], request: Request) -> Source:
         notes.append(f"Left out {count} duplicate image{'s' * (count > 1)}.")
     if len({image.rescale for image in images}) > 1:
         notes.append("Its slices have different rescale slopes or intercepts; each was read with its own.")
-    if padding := dicom_pixels.padding_range(images[0]):
-        notes.append(padding_note(padding[0]))
+    if padding := dicom_pixels.declared_padding(images[0]):
+        notes.append(padding_note(padding))
 
     first, axes = images[0], axes_of(images[0])
     origins = np.array([image.position for image in images]) if places else None

@@ -170,5 +170,5 @@ def blaming(path: Path) -> Iterator[None]:
         if isinstance(error, OSError) and error.strerror:
             raise FileError(error.filename or path, f"cannot be read: {error.strerror.lower()}") from error
         # ITK's messages end with the cause; what comes before is a place in its source.
-        cause = (str(error).strip() or type(error).__name__).splitlines()[-1]
+        cause = (str(error).strip() or type(error).__name__).splitlines()[-1].strip()
         raise FileError(path, f"is cut off or damaged ({cause[-150:]})") from error

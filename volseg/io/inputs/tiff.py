@@ -197,6 +197,8 @@ def _decoded_by_itk(path: Path, page: Any, count: int) -> np.ndarray:
     array = read_array(path, "TIFFImageIO")
     array = array if array.ndim > 2 and count > 1 else array[None]
     array = grey_of(array) if array.ndim == 4 else array
+    if page.tags.valueof("Orientation") == tifffile.ORIENTATION.BOTLEFT:  # ITK obeys this; ImageJ and tifffile do not
+        array = array[:, ::-1]
     return array.astype(page.dtype, copy=False)
 
 
