@@ -59,6 +59,23 @@ def test_what_is_hidden_or_faded_stays_so_when_the_numbers_change(beads):
     assert session.hidden == {3}
 
 
+def test_structures_keep_their_colours_through_corrections(beads):
+    def colours():
+        return [tuple(session.labelmap.colours[session.labelmap.labels[tuple(at[::-1])]]) for at in MIDDLES.values()]
+
+    session = Session(beads)
+    first, second, third = colours()
+    merge_by_clicks(session, 1, 2)
+    assert colours() == [first, first, third]
+    session.use("split")
+    click(session, MIDDLES[2])
+    click(session, MIDDLES[1])
+    assert colours() == [first, second, third]  # the first choice that is free again
+    click(session, MIDDLES[1])
+    session.remove()
+    assert colours()[1:] == [second, third]
+
+
 def test_one_undo_takes_back_a_whole_slide(beads):
     session = Session(beads)
     for level in (-0.5, -1, beads.level_range[1]):

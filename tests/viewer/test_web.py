@@ -95,7 +95,7 @@ def test_correct_by_clicking_and_save(served, browser, page, until, replayed):
         page.click(first)
         page.click(second)
         page.counts(count)
-        until(lambda count=count: bool(page.find(3)) == (count == 3))
+        until(lambda count=count: bool(page.find(2)) == (count == 3))
     browser.find_elements(CSS, ".row b")[2].click()
     until(lambda: "sphericity" in page.text("section"))
     page.push("Rename")

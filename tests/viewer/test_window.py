@@ -73,12 +73,12 @@ def test_correct_by_clicking_and_save(window, until, replayed):
     window.do("key", "m")
     window.click(first)
     window.click(second)
-    until(lambda: not window.find(3))
+    until(lambda: not window.find(2))
     window.do("key", "n", "type", "quite big\r")
     window.do("key", "s")
     until(Path("volseg.labels.nii.gz").exists)
     window.do("mousemove", 450, 100, "mousedown", 1, "mousemove", 500, 100, "mousemove", 930, 100, "mouseup", 1)
-    until(lambda: (small := window.find(2)) and small[0] < first[0] + 60)  # turned half round
+    until(lambda: (small := window.find(3)) and small[0] < first[0] + 60)  # turned half round
     window.do("key", "q")
     assert window.process.wait(60) == 0
     assert window.process.stderr.read() == ""

@@ -14,6 +14,7 @@ from volseg.labelmap import LabelMap
 from volseg.render.look import Look
 from volseg.segmentation import Segmentation
 from volseg.viewer.saving import Saver
+from volseg.viewer.succession import Succession
 
 Tool = Literal["merge", "split", "rename"]
 
@@ -173,12 +174,14 @@ class Session:
             self.past = [*self.past, self.segmentation][-steps:]
         self.future = []
         news = [note for note in result.notes if note not in self.segmentation.notes]
-        self._go_to(result, " ".join(news) or message)
+        self._go_to(result, " ".join(news) or message, recolour=True)
 
-    def _go_to(self, result: Segmentation, message: str) -> None:
-        old, faded = self.labelmap, cast(frozenset[int] | None, self.look.translucent)
-        self.labelmap, self.selected = result, tuple(sorted(_heirs(self.selected, old, result)))
-        self.restyle(hide=_heirs(self.hidden, old, result), translucent=faded and _heirs(faded, old, result))
+    def _go_to(self, result: Segmentation, message: str, recolour: bool = False) -> None:
+        change, faded = Succession(self.labelmap, result), cast(frozenset[int] | None, self.look.translucent)
+        if recolour:
+            result.colours = change.colours()  # before anything has seen it, and so also in what is saved
+        self.labelmap, self.selected = result, tuple(sorted(change.heirs(self.selected)))
+        self.restyle(hide=change.heirs(self.hidden), translucent=faded and change.heirs(faded))
         self.use(None)
         self.message, self._sliding = message, False
         if result.seeds.points == self._saved_points:
@@ -189,13 +192,3 @@ class Session:
 
 def _toggled(members: frozenset[int], labels: Collection[int]) -> frozenset[int]:
     return members.difference(labels) if members.issuperset(labels) else members.union(labels)
-
-
-def _heirs(labels: Collection[int], old: LabelMap, new: LabelMap) -> frozenset[int]:
-    """The new structures that lie mostly in these old ones. Labels are ranks by size, so each change shuffles them."""
-    if not labels:
-        return frozenset()
-    among = np.zeros(old.structures[-1].label + 1, bool)
-    among[list(labels)] = True
-    shared = np.bincount(new.labels[among[old.labels]], minlength=len(new) + 1)
-    return frozenset(s.label for s in new.structures if 2 * shared[s.label] > s.voxels)

@@ -58,6 +58,7 @@ class Stage:
         self.grey_renderer.SetActiveCamera(plotter.camera)
         self.grey_renderer.SetBackground(plotter.renderer.GetBackground())
         light(self.grey_renderer)
+        self.grey_renderer.TwoSidedLightingOn()  # a scan's intensity may fall inwards, too
         plotter.render_window.AddRenderer(self.grey_renderer)
         self._grey: vtkVolume | None = None
         self._grey_rays: tuple[object, ...] = ()
