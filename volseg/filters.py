@@ -34,6 +34,13 @@ def smooth(block: np.ndarray, sigma: ArrayLike) -> np.ndarray:
     return block
 
 
+def smooth_whole(values: np.ndarray, sigma: ArrayLike) -> np.ndarray:
+    """`smooth` for an array with no halo: its edge is repeated."""
+    halo = reach(sigma)
+    padded = smooth(np.pad(values.astype(np.float32), halo[:, None], "edge"), sigma)
+    return padded[tuple(slice(h, h + n) for h, n in zip(halo, values.shape, strict=True))]
+
+
 def gradient_magnitude(block: np.ndarray, steps: np.ndarray) -> np.ndarray:
     """Change per unit of length, by central differences. Spoils one voxel of halo."""
     gradient = np.zeros_like(block)

@@ -1,25 +1,47 @@
 """Compiled kernels, and the threads that run them."""
 
 import os
-from collections.abc import Callable, Iterable
+import zlib
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_thread_limit: ContextVar[int | None] = ContextVar("thread_limit", default=None)
+
 
 def kernel(function: Function) -> Function:
     """Compile a hot loop. Kernels release the GIL; numba's own `parallel` is unsafe under threads and forks."""
     import numba
 
+    # Numba's cache watches only the function's own file, so after an upgrade it would keep old code from the others.
+    for name in function.__code__.co_names:
+        callee = getattr(function.__globals__.get(name), "py_func", function)
+        if callee.__module__ != function.__module__:
+            function.__qualname__ += f"_{zlib.crc32(Path(callee.__code__.co_filename).read_bytes()):x}"
     return cast(Function, numba.njit(function, nogil=True, cache=True, error_model="numpy"))
 
 
 def usable_cores() -> int:
-    """The cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The cores that this process may use, or the limit that `thread_limit` set."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return _thread_limit.get() or cores
+
+
+@contextmanager
+def thread_limit(threads: int | None) -> Iterator[None]:
+    """Use this many threads for reading, separating, measuring and writing. None leaves it as it is."""
+    token = _thread_limit.set(threads or _thread_limit.get())
+    try:
+        yield
+    finally:
+        _thread_limit.reset(token)
 
 
 def thread_map(function: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None) -> list[Result]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
@@ -16,8 +17,8 @@ from volseg.volume import Box, Grid
 
 DEPTH_SMOOTHING = 0.8
 """In voxels: evens out the steps of a distance between voxel centres, each of which would be a maximum."""
-MOST_CLIMBS = np.iinfo(np.uint16).max
-"""Ends of climbs in one block. Only noise has more, and its surplus is left out."""
+IN_SEAM = np.uint8(128)
+"""The bit of a phase that marks a seam: an edge for depth, but part of its material otherwise."""
 NEIGHBOURS = np.array([step for step in product((-1, 0, 1), repeat=3) if any(step)])
 
 
@@ -27,7 +28,7 @@ class Fields(NamedTuple):
     Attributes
     ----------
     phase : uint8
-        1 + the material, or 0 where nothing is separated.
+        1 + the material, or 0 where nothing is separated; plus `IN_SEAM`.
     purity : uint8
         0 at an edge or seam, 255 inside.
     depth : uint16
@@ -103,25 +104,44 @@ class Basins:
         return [(key, overlap(inside, tuple(slice(k, k + BLOCK) for k in key))) for key in keys]
 
 
-def find_basins(fields: Fields, grid: Grid, depth_power: float, workspace: Workspace) -> Basins:
-    """Climb in every block, then follow the climbs that left their block."""
-    boxes, ends = tiles(grid.shape), workspace.zeros(grid.shape, np.uint16)
-    targets = workspace.map("Climbing", partial(_climb_block, fields, grid, depth_power, ends), boxes)
+def deep_and_pure(fields: Fields, grid: Grid, depth_power: float, box: Box) -> np.ndarray:
+    """The density of samples: high deep inside an even region, low at edges, necks and seams."""
+    sigma = DEPTH_SMOOTHING / grid.aspect
+    wide = grown(box, filters.reach(sigma))
+    depth = filters.smooth(np.sqrt(read(fields.depth, wide, np.float32)), sigma)[within(box, wide)]
+    return (depth if depth_power == 1 else depth**depth_power) * read(fields.purity, box)
+
+
+def find_basins(
+    density_of: Callable[[Box], np.ndarray], phase: Store, grid: Grid, workspace: Workspace, diagonal: bool = True
+) -> Basins:
+    """Climb in every block, never from one phase into another, then follow the climbs that left their block.
+
+    Without `diagonal` steps no climb slips through a wall one voxel thick, but there are several times more basins.
+    """
+    neighbours = NEIGHBOURS if diagonal else NEIGHBOURS[np.abs(NEIGHBOURS).sum(axis=1) == 1]
+    dtype = np.uint16 if diagonal else np.uint32
+    boxes, ends = tiles(grid.shape), workspace.zeros(grid.shape, dtype)
+    targets = workspace.map("Climbing", partial(_climb_block, density_of, phase, grid, neighbours, ends, dtype), boxes)
     firsts = np.cumsum([1, *map(len, targets)])
     blocks_along = [-(-n // BLOCK) for n in grid.shape]
 
+    # These arrays are the most that is ever held of a scan on disk, so they are narrow and let go of early.
+    homes = np.concatenate([np.ravel_multi_index(tuple(t.T // BLOCK), blocks_along).astype(np.int32) for t in targets])
     voxels = np.concatenate(targets)
-    homes = np.ravel_multi_index(tuple(voxels.T // BLOCK), blocks_along)
-    order = np.argsort(homes, kind="stable")
-    asked = np.split(voxels[order], np.searchsorted(homes[order], np.arange(1, len(boxes))))
-    answers = np.concatenate(workspace.map("Linking", partial(_ends_at, ends), list(zip(boxes, asked, strict=True))))
-    onward = np.zeros(firsts[-1], np.int64)
-    onward[1 + order] = np.where(answers > 0, firsts[homes[order]] + answers - 1, 0)
+    del targets
+    arriving = np.split(np.argsort(homes, kind="stable"), np.bincount(homes, minlength=len(boxes)).cumsum()[:-1])
+    asked = [(box, voxels[rows]) for box, rows in zip(boxes, arriving, strict=True)]
+    answers = workspace.map("Linking", partial(_ends_at, ends), asked)
+    onward = np.zeros(firsts[-1], np.min_scalar_type(firsts[-1]))
+    for first, rows, end in zip(firsts, arriving, answers, strict=False):
+        onward[1 + rows] = np.where(end > 0, first + end - 1, 0)
+    del homes, arriving, asked, answers, rows
     while not np.array_equal(onward, further := onward[onward]):
         onward = further
 
-    is_peak = onward == np.arange(len(onward))
-    numbers = (np.cumsum(is_peak) - 1).astype(np.int32)[onward]
+    is_peak = onward == np.arange(len(onward), dtype=onward.dtype)
+    numbers = (np.cumsum(is_peak, dtype=np.int32) - 1)[onward]
     tables = {
         tuple(corner(box).tolist()): np.insert(numbers[start:stop], 0, 0)
         for box, start, stop in zip(boxes, firsts, firsts[1:], strict=False)
@@ -134,26 +154,32 @@ def _ends_at(ends: Store, asked: tuple[Box, np.ndarray]) -> np.ndarray:
     return ends[box][tuple((voxels - corner(box)).T)] if len(voxels) else np.zeros(0, np.uint16)
 
 
-def _climb_block(fields: Fields, grid: Grid, depth_power: float, ends: Store, box: Box) -> np.ndarray:
+def _climb_block(
+    density_of: Callable[[Box], np.ndarray],
+    phases: Store,
+    grid: Grid,
+    neighbours: np.ndarray,
+    ends: Store,
+    dtype: type,
+    box: Box,
+) -> np.ndarray:
     """Write a block's ends, and return the voxel (n, 3) at which each lies: a maximum, or one in the next block."""
-    if not fields.phase[box].any():
+    outer = grown(box, 1)
+    phase = read(phases, outer, beyond="constant") & ~IN_SEAM
+    if not phase.any():
         return np.zeros((0, 3), np.int32)
-    sigma = DEPTH_SMOOTHING / grid.aspect
-    wide, outer = grown(box, filters.reach(sigma) + 1), grown(box, 1)
-    density = filters.smooth(np.sqrt(read(fields.depth, wide, np.float32)), sigma)[within(outer, wide)]
-    density = (density if depth_power == 1 else density**depth_power) * read(fields.purity, outer)
-    phase = read(fields.phase, outer, beyond="constant")
+    density = density_of(outer)
 
-    offsets = NEIGHBOURS @ filters.strides(phase)
-    nearness = (1 / np.linalg.norm(NEIGHBOURS * grid.aspect, axis=1)).astype(np.float32)
+    offsets = neighbours @ filters.strides(phase)
+    nearness = (1 / np.linalg.norm(neighbours * grid.aspect, axis=1)).astype(np.float32)
     steps = np.zeros(phase.shape, np.int32)
     _steepest_steps(density.reshape(-1), phase.reshape(-1), offsets, nearness, steps.reshape(-1))
     core = np.zeros_like(phase)
     core[1:-1, 1:-1, 1:-1] = phase[1:-1, 1:-1, 1:-1]
     numbers = np.zeros(phase.shape, np.int32)
-    found = _follow(steps.reshape(-1), core.reshape(-1), numbers.reshape(-1))[:MOST_CLIMBS]
-    numbers[numbers > MOST_CLIMBS] = 0
-    ends[box] = numbers[1:-1, 1:-1, 1:-1].astype(np.uint16)
+    found = _follow(steps.reshape(-1), core.reshape(-1), numbers.reshape(-1))[: np.iinfo(dtype).max]
+    numbers[numbers > len(found)] = 0  # only noise has so many ends; the surplus is left out
+    ends[box] = numbers[1:-1, 1:-1, 1:-1].astype(dtype)
     return (np.column_stack(np.unravel_index(found, phase.shape)) + corner(outer)).astype(np.int32)
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from volseg.blocks import BLOCK, Workspace, tiles
+from volseg.blocks import BLOCK, Store, Workspace, read, tiles
 from volseg.volume import Box, Grid
 
 MOST_CELLS = 8e6
@@ -18,16 +18,18 @@ MOST_CELLS = 8e6
 class Coarse(NamedTuple):
     """Values on cells of `factors` voxels along z, y, x."""
 
-    values: np.ndarray
+    values: Store
     factors: np.ndarray
 
-    def on(self, box: Box) -> np.ndarray:
-        """The field at each voxel of a box, interpolated linearly, as float32."""
+    def on(self, box: Box, of: Callable[[np.ndarray], np.ndarray] = np.asarray) -> np.ndarray:
+        """The field, or a function `of` it, at each voxel of a box: interpolated linearly, as float32."""
+        if (self.factors == 1).all():
+            return of(read(self.values, box)).astype(np.float32)
         places = [
             ((np.arange(s.start, s.stop) + 0.5) / factor - 0.5).clip(0, cells - 1)
             for s, factor, cells in zip(box, self.factors, self.values.shape, strict=True)
         ]
-        values = self.values[tuple(slice(int(place[0]), int(place[-1]) + 2) for place in places)].astype(np.float32)
+        values = of(self.values[tuple(slice(int(p[0]), int(p[-1]) + 2) for p in places)]).astype(np.float32)
         for axis in (2, 1, 0):
             share, before = np.modf(places[axis] - int(places[axis][0]))
             low, high = (values.take(before.astype(int) + k, axis, mode="clip") for k in (0, 1))

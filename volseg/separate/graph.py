@@ -12,7 +12,7 @@ from volseg.blocks import Workspace, corner, grown, read, tiles
 from volseg.cluster.similarity import similarity
 from volseg.features import extract
 from volseg.parallel import kernel
-from volseg.separate.basins import Basins, Fields
+from volseg.separate.basins import IN_SEAM, Basins, Fields
 from volseg.separate.phases import Bodies, Phases
 from volseg.volume import Box, Volume
 
@@ -118,7 +118,7 @@ def _block_piece(volume: Volume, phases: Phases, fields: Fields, weights: Weight
     rows = {key: np.searchsorted(present, table).astype(np.int32) for key, table in basins.tables.items()}
     numbers = Basins(basins.ends, rows, basins.peaks).read(outer)
     phase, purity, depth = (read(store, outer) for store in fields)
-    return piece_of(volume, phases, weights, box, present, numbers, Fields(phase, purity, depth))
+    return piece_of(volume, phases, weights, box, present, numbers, Fields(phase & ~IN_SEAM, purity, depth))
 
 
 def piece_of(

@@ -19,6 +19,8 @@ TOLERANCE = 0.06
 """A partition survives while its number of structures changes by less than this share."""
 FINEST, COARSEST = -1.8, 5.0
 """The levels searched, in spreads from the likeliest cut. Below them nothing has joined yet, which lasts too."""
+SPLINTER_LEVELS = 2.0
+"""How far above the default level a splinter is still taken for part of its neighbour."""
 MINOR = 0.1
 """The joining of a body below this share of the typical size changes no partition."""
 
@@ -62,9 +64,11 @@ def arrange(
     pairs, heights = pairs[order], heights[order]
     default = MergeTree.from_links(count, pairs, heights)
 
-    groups = np.unique(default.cut(default.joins_at(0.0)), return_inverse=True)[1]
+    nodes, groups = np.unique(default.cut(default.joins_at(0.0)), return_inverse=True)
     named = np.bincount(groups, names != UNNAMED) > 0
-    owners = _adopt_scraps(graph, groups, named, phases, speck)
+    bodies = graph.bodies(groups)
+    scraps = phases.scraps(bodies) | (bodies.voxels < speck) | _splinters(default, voxels, phases.splinter)[nodes]
+    owners = _adopt_scraps(graph, (scraps & ~named)[groups], phases)
     guests = owners != np.arange(count)
     adopted = np.flatnonzero(guests & (owners > 0))
     usable = (owners[pairs] > 0).all(axis=1) & ((heights > 0) | ~guests[pairs].any(axis=1))
@@ -108,12 +112,18 @@ def _surviving(
     return centre + 2 * spread * np.arctanh([low, (low + high) / 2, high])
 
 
-def _adopt_scraps(graph: Graph, groups: np.ndarray, named: np.ndarray, phases: Phases, speck: int) -> np.ndarray:
+def _splinters(tree: MergeTree, voxels: np.ndarray, share: float) -> np.ndarray:
+    """Which nodes are below a share of the one that they join, and join it soon after the default level."""
+    sizes, splinters = tree.totals(voxels), np.zeros(tree.leaves + len(tree.heights), bool)
+    small = sizes[tree.children] < share * sizes[tree.children[:, ::-1]]
+    splinters[tree.children] = small & (tree.heights[:, None] < SPLINTER_LEVELS)
+    return splinters
+
+
+def _adopt_scraps(graph: Graph, scrap: np.ndarray, phases: Phases) -> np.ndarray:
     """The basin that each basin goes with: itself; for a scrap, one of a structure that it touches, or else 0."""
-    bodies = graph.bodies(groups)
-    scrap = ((phases.scraps(bodies) | (bodies.voxels < speck)) & ~named)[groups]
-    owners = np.where(scrap, 0, np.arange(len(groups)))
-    basins = graph.bodies(np.arange(len(groups)))
+    owners = np.where(scrap, 0, np.arange(len(scrap)))
+    basins = graph.bodies(np.arange(len(scrap)))
     pairs, area = np.r_[graph.pairs, graph.pairs[:, ::-1]], np.tile(graph.links[:, AREA], 2)
     order = np.flatnonzero(scrap[pairs[:, 0]])
     guest, neighbour = pairs[order[np.argsort(-area[order], kind="stable")]].T

@@ -6,8 +6,10 @@ import numpy as np
 
 from volseg.blocks import Workspace
 from volseg.features import SMOOTHING
+from volseg.separate.bones import find_bones, water_level
 from volseg.separate.end_slices import even_ends
 from volseg.separate.phases import Phases, nearest_level
+from volseg.separate.sequences import find_tissues
 from volseg.separate.survey import Survey, find_levels, take_survey
 from volseg.volume import Volume
 
@@ -22,13 +24,18 @@ STANDS_OUT = 8.0
 
 def find_materials(volume: Volume, workspace: Workspace) -> tuple[Volume, Phases, Survey]:
     """The scan with uneven brightness undone, its materials, and the survey that showed them."""
+    first = take_survey(volume, SMOOTHING, workspace)
+    if (water := water_level(first, volume.modality)) is not None:
+        return volume, find_bones(volume, first, water, workspace), first
     for smoothing in SMOOTHINGS:
-        survey = take_survey(volume, smoothing, workspace)
+        survey = first if smoothing == SMOOTHING else take_survey(volume, smoothing, workspace)
         levels, noise = find_levels(survey)
         if len(levels) > 1 and np.diff(levels).min() > LEAST_CONTRAST_TO_NOISE * noise:
             break
+    if mri := find_tissues(volume, survey, levels, workspace):
+        return *mri, take_survey(mri[0], mri[1].smoothing, workspace)
     if len(levels) == 1:
-        smoothing, survey = SMOOTHING, take_survey(volume, SMOOTHING, workspace)
+        smoothing, survey = SMOOTHING, first
         levels = _with_specks(survey)
     elif (evened := even_ends(volume, levels)) is not volume:
         volume, survey = evened, take_survey(evened, smoothing, workspace)

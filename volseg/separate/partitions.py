@@ -10,7 +10,7 @@ import numpy as np
 
 from volseg.blocks import Store, Workspace, corner, tiles
 from volseg.features import extract
-from volseg.separate.basins import MOST_CLIMBS, Basins, Fields
+from volseg.separate.basins import Basins, Fields
 from volseg.separate.graph import Weights, build_graph
 from volseg.separate.phases import Phases
 from volseg.separate.scope import Region
@@ -54,7 +54,7 @@ class Partitioner:
             level = 2 * float(np.log(max(granularity_for(samples, min(count, MOST_GRANULES)), 1e-9) / GRANULARITY))
         granules = fit_granules(samples, GRANULARITY * np.exp(np.clip(level, -50, 50) / 2))
         numbering = partial(self._nearest_granule, partial(granules.predict, threads=1))
-        return self._separation(numbering, min(len(granules), MOST_CLIMBS), workspace), level
+        return self._separation(numbering, len(granules), workspace), level
 
     def _phase(self, box: Box) -> np.ndarray:
         inside = self.region.inside(self.volume.grid, box)

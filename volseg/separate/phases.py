@@ -11,7 +11,7 @@ from volseg import filters
 from volseg.blocks import grown, within
 from volseg.features import Samples, extract
 from volseg.parallel import kernel
-from volseg.separate.seams import find_valleys, inner_voxels, spread
+from volseg.separate.seams import BLUNTEST_CREASE, find_valleys, inner_voxels, spread
 from volseg.volume import Box, Volume
 
 EDGE_REACH = 4
@@ -24,8 +24,6 @@ SEAM_STRENGTH = 20.0
 """Purity falls by e^-this on a whole sheet of creases; a contact ringed by them gets a third of that."""
 CREASE_WIDTH = 2.0
 """Voxels to each side of a crease at which its walls are sought."""
-BLUNTEST_CREASE = 0.3
-"""A crease's walls rise by more than this many gradients; a bore or a fillet's do not."""
 FAINTEST_CREASE, PLAIN_CREASE = 0.04, 0.15
 """Shares of the contrast: how deep a crease must be to vote at all, and how much deeper for a whole vote."""
 EDGE_PURITY = 0.3
@@ -77,6 +75,10 @@ class Phases:
 
     likely_cut: ClassVar[tuple[float, float]] = (1.3, 1.0)
     """Centre and spread of the heights at which bodies part. Joins inside one lie near 0, grazing contacts past 4."""
+    splinter: ClassVar[float] = 0.0
+    """A body below this share of a neighbour needs a plainer neck to count as a structure of its own."""
+    seam_purity: ClassVar[float] = 0.0
+    """Below this purity a voxel is an edge that depth is measured from."""
 
     @property
     def contrast(self) -> float:
@@ -132,7 +134,7 @@ class Phases:
         slope = samples.gradient.ravel()[candidates] * min(samples.grid.spacing)
         rise = valleys.walls - intensity.ravel()[candidates] - BLUNTEST_CREASE * slope - least
         contrast = np.diff(levels, prepend=-np.inf)[nearest_level(valleys.walls, levels)[0]]
-        votes = (rise / (PLAIN_CREASE * contrast)).clip(0, 1).astype(np.float32)
+        votes = (rise / (PLAIN_CREASE * contrast)).clip(0, 1)
         return spread(intensity, valleys, votes, aspect, SEAM_LENGTH)
 
 

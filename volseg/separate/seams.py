@@ -12,6 +12,8 @@ import numpy as np
 from volseg import filters
 from volseg.parallel import kernel
 
+BLUNTEST_CREASE = 0.3
+"""A crease's walls rise by more than this many gradients; a bore or a fillet's do not."""
 FAN = np.radians([-40, -20, 0, 20, 40])
 """The rays of one vote, from straight ahead."""
 SEAM_SMOOTHING = 0.5
@@ -29,11 +31,14 @@ class Valleys(NamedTuple):
         Unit vectors across the sheet, z, y, x, in space rather than in voxels.
     walls
         The intensity of the lower of its two sides.
+    curvatures
+        The second difference across it. In a sheet that is all of the Laplacian, in a tube half.
     """
 
     voxels: np.ndarray
     normals: np.ndarray
     walls: np.ndarray
+    curvatures: np.ndarray
 
 
 def inner_voxels(mask: np.ndarray, margin: int | np.ndarray) -> np.ndarray:
@@ -49,9 +54,9 @@ def find_valleys(intensity: np.ndarray, candidates: np.ndarray, aspect: np.ndarr
 
     Candidates must lie more than `width` voxels inside the block.
     """
-    normals, walls = np.empty((len(candidates), 3), np.float32), np.empty(len(candidates), np.float32)
-    _look_across(intensity.reshape(-1), filters.strides(intensity), aspect, width, candidates, normals, walls)
-    return Valleys(candidates, normals, walls)
+    found = np.empty((len(candidates), 5), np.float32)
+    _look_across(intensity.reshape(-1), filters.strides(intensity), aspect, width, candidates, found)
+    return Valleys(candidates, found[:, :3], found[:, 3], found[:, 4])
 
 
 def spread(intensity: np.ndarray, valleys: Valleys, votes: np.ndarray, aspect: np.ndarray, length: float) -> np.ndarray:
@@ -61,7 +66,16 @@ def spread(intensity: np.ndarray, valleys: Valleys, votes: np.ndarray, aspect: n
     """
     seams, voting = np.zeros_like(intensity), votes > 0
     turns = np.column_stack([np.cos(FAN), np.sin(FAN)])
-    _vote(intensity, valleys.voxels[voting], valleys.normals[voting], votes[voting], aspect, length, turns, seams)
+    _vote(
+        intensity,
+        valleys.voxels[voting],
+        valleys.normals[voting],
+        votes[voting].astype(np.float32),
+        aspect,
+        length,
+        turns,
+        seams,
+    )
     return filters.smooth(seams, SEAM_SMOOTHING / aspect)
 
 
@@ -72,8 +86,7 @@ def _look_across(
     aspect: np.ndarray,
     width: float,
     voxels: np.ndarray,
-    normals: np.ndarray,
-    walls: np.ndarray,
+    found: np.ndarray,
 ) -> None:
     sz, sy, sx = stride[0], stride[1], stride[2]
     for row in range(len(voxels)):
@@ -85,22 +98,22 @@ def _look_across(
         zy = (values[at + sz + sy] + values[at - sz - sy] - values[at + sz - sy] - values[at - sz + sy]) / 4
         zx = (values[at + sz + sx] + values[at - sz - sx] - values[at + sz - sx] - values[at - sz + sx]) / 4
         yx = (values[at + sy + sx] + values[at - sy - sx] - values[at + sy - sx] - values[at - sy + sx]) / 4
-        z, y, x = _main_axis(zz, yy, xx, zy, zx, yx)
+        z, y, x, found[row, 4] = _main_axis(zz, yy, xx, zy, zx, yx)
         nz, ny, nx = z / aspect[0], y / aspect[1], x / aspect[2]
         length = np.sqrt(nz * nz + ny * ny + nx * nx)
-        normals[row, 0], normals[row, 1], normals[row, 2] = nz / length, ny / length, nx / length
+        found[row, 0], found[row, 1], found[row, 2] = nz / length, ny / length, nx / length
         step = max(1.0, width * length)
         ahead = behind = -np.inf
         for share in (0.6, 1.0):
             away = max(1.0, share * step)
             ahead = max(ahead, _interpolate(values, at, sz, sy, away * z, away * y, away * x))
             behind = max(behind, _interpolate(values, at, sz, sy, -away * z, -away * y, -away * x))
-        walls[row] = min(ahead, behind)
+        found[row, 3] = min(ahead, behind)
 
 
 @kernel
-def _main_axis(zz: float, yy: float, xx: float, zy: float, zx: float, yx: float) -> tuple[float, float, float]:
-    """The unit eigenvector of a symmetric matrix's largest eigenvalue."""
+def _main_axis(zz: float, yy: float, xx: float, zy: float, zx: float, yx: float) -> tuple[float, ...]:
+    """The unit eigenvector of a symmetric matrix's largest eigenvalue, and that eigenvalue."""
     mean = (zz + yy + xx) / 3
     a, b, c = zz - mean, yy - mean, xx - mean
     size = np.sqrt((a * a + b * b + c * c + 2 * (zy * zy + zx * zx + yx * yx)) / 6) + 1e-30
@@ -112,7 +125,7 @@ def _main_axis(zz: float, yy: float, xx: float, zy: float, zx: float, yx: float)
     ab, ac, bc = zx * yx - zy * c, zy * yx - b * zx, zy * zx - a * yx
     z, y, x = (da, ab, ac) if da >= max(db, dc) else (ab, db, bc) if db >= dc else (ac, bc, dc)
     length = np.sqrt(z * z + y * y + x * x)
-    return (z / length, y / length, x / length) if length > 0 else (0.0, 0.0, 1.0)
+    return (z / length, y / length, x / length, mean + top) if length > 0 else (0.0, 0.0, 1.0, mean)
 
 
 @kernel

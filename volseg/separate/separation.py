@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from volseg.blocks import Store, Workspace, tiles
-from volseg.separate.basins import Basins, Fields, find_basins
+from volseg.separate.basins import IN_SEAM, Basins, Fields, deep_and_pure, find_basins
 from volseg.separate.depth import squared_depth
 from volseg.separate.graph import Graph, Weights, build_graph
 from volseg.separate.phases import Phases
@@ -47,7 +47,7 @@ def separate(volume: Volume, phases: Phases, region: Region, weights: Weights, w
     classify = partial(_classify, volume, phases, region, weights, phase, purity)
     workspace.map("Finding materials", classify, tiles(volume.grid.shape))
     fields = Fields(phase, purity, squared_depth(phase, volume.grid, workspace))
-    basins = find_basins(fields, volume.grid, weights.position, workspace)
+    basins = find_basins(partial(deep_and_pure, fields, volume.grid, weights.position), phase, volume.grid, workspace)
     return Separation(volume, phases, weights, basins, build_graph(volume, phases, fields, basins, weights, workspace))
 
 
@@ -70,7 +70,8 @@ def _classify(
     inside = region.inside(volume.grid, box)
     if inside.any():
         material, pure = phases.classify(volume, box)
-        phase[box] = solid_phase(material, phases, inside)
+        solid = solid_phase(material, phases, inside)
+        phase[box] = solid + IN_SEAM * ((pure**weights.intensity < phases.seam_purity) & (solid > 0))
         purity[box] = as_stored(pure, weights)
 
 

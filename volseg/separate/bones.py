@@ -1,0 +1,139 @@
+"""Bone in a calibrated CT scan of a body. A bone is not one intensity: it is a bright wall and all that it encloses."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from volseg.blocks import Store, Workspace, read
+from volseg.features import SMOOTHING
+from volseg.separate.coarse import Coarse, pooled
+from volseg.separate.joints import find_joints
+from volseg.separate.marrow import Scan, find_marrow
+from volseg.separate.phases import Bodies, Phases
+from volseg.separate.survey import Survey
+from volseg.volume import Box, Grid, Volume
+
+AIR, FAT, SOFT_TISSUE, BONE = range(4)
+NAMES = ("air", "fat", "soft tissue", "bone")
+LEVELS = np.array([-1000.0, -100.0, 45.0, 400.0])
+"""In Hounsfield units, as are the ranges that show a scan to be of a body:"""
+RANGES = {"air": (-1100, -850), "fat": (-130, -70), "between": (-55, 5), "muscle": (20, 80), "flesh": (-160, 120)}
+WATER_LEVELS = (0.0, 1024.0, 1000.0)
+"""Where water may lie: unsigned files keep the scanner's offset."""
+HUMAN_VOXELS = (0.1, 8.0)
+"""Millimetres. Outside this range the animal, or the unit, is another, and a voxel is taken for a millimetre."""
+WORKING_VOXEL = 1.15
+"""Millimetres. Finer voxels are pooled up to this size to find marrow and joints, which are no finer."""
+MOST_NOISE = 12.0
+"""Hounsfield units that the blur may leave in muscle."""
+SMALLEST_BONE = 200.0
+"""Cubic millimetres: about the last bone of a little toe."""
+THINNEST_BONE = 0.6
+"""Millimetres of mean depth. Thinner things are calcified vessels, markers and the table's skin."""
+TABLE = 0.6
+"""Flesh with more than this share of air near it is the table or clothing."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Bones(Phases):
+    """Air, fat, soft tissue and whole bones.
+
+    Attributes
+    ----------
+    purity
+        On the working grid: 0 outside bone, from 1 in a joint to 255 inside it.
+    airy
+        The share of air near each voxel of the scan.
+    steps
+        The size of a voxel along z, y, x, in true millimetres.
+    """
+
+    purity: Coarse
+    airy: Coarse
+    steps: np.ndarray
+
+    likely_cut: ClassVar[tuple[float, float]] = (2.1, 0.4)
+    splinter: ClassVar[float] = 0.02
+    seam_purity: ClassVar[float] = 0.2
+
+    def materials(self, volume: Volume, box: Box) -> np.ndarray:
+        flesh = Phases(self.levels[:BONE], self.names[:BONE], (), self.smoothing, self.noise).materials(volume, box)
+        return np.where(self._bone(box)[0], np.uint8(BONE), flesh * (self.airy.on(box) < TABLE))
+
+    def classify(self, volume: Volume, box: Box) -> tuple[np.ndarray, np.ndarray]:
+        bone, purity = self._bone(box)
+        material = bone * np.uint8(BONE) if self.solid == (BONE,) else self.materials(volume, box)
+        return material, np.where(bone, purity, np.float32(1))
+
+    def scraps(self, bodies: Bodies) -> np.ndarray:
+        small = bodies.voxels * self.steps.prod() < SMALLEST_BONE
+        film = (bodies.depth - 0.5) * self.steps.min() < THINNEST_BONE
+        return small | film | (bodies.material == AIR) & (bodies.border > 0.5)
+
+    def adopts(self, material: np.ndarray, intensity: np.ndarray) -> np.ndarray:
+        return material > AIR
+
+    def _bone(self, box: Box) -> tuple[np.ndarray, np.ndarray]:
+        share = self.purity.on(box, lambda purity: purity > 0)
+        return share > 0.5, (self.purity.on(box) / (255 * share.clip(0.5))).clip(0, 1)
+
+
+def water_level(survey: Survey, modality: str | None) -> float | None:
+    """The intensity of water, if a scan is a calibrated CT of flesh with bone in it."""
+    for water in WATER_LEVELS if modality in (None, "CT") else ():
+        units = survey.intensity - np.float32(water)
+        share = {name: np.mean((units > low) & (units < high)) for name, (low, high) in RANGES.items()}
+        body = np.mean(units > -500)
+        fleshy = share["flesh"] > 0.3 * body and min(share["muscle"] / 5, share["fat"]) > 0.005 * body
+        # Noise round 0 has values like fat and muscle too, and an offset is a guess: so each needs a second sign.
+        signs = [share["between"] < min(share["fat"], share["muscle"]), share["air"] > 0.005 or modality == "CT"]
+        if fleshy and np.mean(units > 250) > 1e-4 and (all(signs) if water else any(signs)):
+            return water
+    return None
+
+
+def find_bones(volume: Volume, survey: Survey, water: float, workspace: Workspace) -> Bones:
+    """Find the marrow and the joints of a scan for which `water_level` gave a level."""
+    grid = volume.grid
+    human = grid.spacing_known and HUMAN_VOXELS[0] <= min(grid.spacing) <= HUMAN_VOXELS[1]
+    steps = grid.steps if human else grid.aspect
+    factors = np.maximum(WORKING_VOXEL // steps, 1).astype(int)
+    muscle = np.abs(survey.intensity - (water + LEVELS[SOFT_TISSUE])) < 40
+    noise = float(np.quantile(survey.gradient[muscle], 0.3)) * survey.step
+    # Noise falls about as the first power of the blur, and as much again for pooling.
+    smoothing = float(np.clip(SMOOTHING * noise / (MOST_NOISE * factors.max()), SMOOTHING, 3 * SMOOTHING))
+
+    units: Any = _InUnits(volume.array, factors, water)
+    scan = Scan(Volume(units, Grid(units.shape, tuple((steps * factors)[::-1]))), smoothing)
+    parts, airy = find_marrow(scan, workspace)
+    return Bones(
+        LEVELS + water,
+        NAMES,
+        (BONE,),
+        smoothing * factors.max(),
+        noise,
+        (FAT, SOFT_TISSUE),
+        purity=Coarse(find_joints(scan, parts, workspace), factors),
+        airy=airy._replace(factors=airy.factors * factors),
+        steps=steps,
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class _InUnits:
+    """A scan read in Hounsfield units on the working grid."""
+
+    array: Store
+    factors: np.ndarray
+    water: float
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple((-(-np.array(self.array.shape) // self.factors)).tolist())
+
+    def __getitem__(self, cells: Box) -> np.ndarray:
+        box = tuple(slice(s.start * f, s.stop * f) for s, f in zip(cells, self.factors.tolist(), strict=True))
+        return (pooled(read(self.array, box, np.float32), self.factors) - self.water).clip(LEVELS[AIR])

@@ -1,0 +1,59 @@
+"""How far each cell of a coarse grid is walled in: what tells marrow from the flesh outside a bone."""
+
+from __future__ import annotations
+
+from itertools import product
+
+import numpy as np
+
+from volseg import filters
+from volseg.parallel import kernel
+
+
+def enclosure(walls: np.ndarray, open_air: np.ndarray, steps: np.ndarray, reach: float) -> np.ndarray:
+    """The share of 26 rays from each cell that a wall stops. Rays that leave the scan tell nothing, and do not count.
+
+    Parameters
+    ----------
+    walls
+        The share of a ray that each cell stops.
+    open_air
+        Cells at which a ray has escaped.
+    steps, reach
+        A cell's size along z, y, x, and the distance at which a wall counts for 1 / e.
+    """
+    # Two more layers of cells, where rays are lost, so that no ray wraps round.
+    inside = np.pad(np.ones(walls.shape, np.float32), 1).reshape(-1)
+    stops = np.pad(np.where(open_air, 0, walls).astype(np.float32), 1)
+    passes = np.pad(np.where(open_air, 0, 1 - walls).astype(np.float32), 1).reshape(-1)
+    stopped, lost, scratch = np.zeros_like(inside), np.zeros_like(inside), np.zeros((2, len(inside)), np.float32)
+    directions = [step for step in product((-1, 0, 1), repeat=3) if any(step)]
+    for direction in directions:
+        fade = np.float32(np.exp(-np.linalg.norm(direction * steps) / reach))
+        _cast(stops.reshape(-1), passes, inside, direction @ filters.strides(stops), fade, *scratch, stopped, lost)
+    return (stopped / np.maximum(len(directions) - lost, 1)).reshape(stops.shape)[1:-1, 1:-1, 1:-1]
+
+
+@kernel
+def _cast(
+    stops: np.ndarray,
+    passes: np.ndarray,
+    inside: np.ndarray,
+    step: int,
+    fade: float,
+    hit: np.ndarray,
+    gone: np.ndarray,
+    stopped: np.ndarray,
+    lost: np.ndarray,
+) -> None:
+    """Follow every cell's ray in one direction at once: a ray's fate follows from that of the next cell's."""
+    count = len(stops)
+    for k in range(count):
+        cell = count - 1 - k if step > 0 else k
+        if inside[cell]:
+            ahead = cell + step
+            onward = passes[ahead] * fade
+            hit[cell] = stops[ahead] + onward * hit[ahead]
+            gone[cell] = 1 - inside[ahead] + onward * gone[ahead]
+            stopped[cell] += hit[cell]
+            lost[cell] += gone[cell]

@@ -1,0 +1,131 @@
+"""What lies inside a bone's wall, however dark it is and wherever the wall has holes.
+
+Centroids sink to the darkest voxels and gather in pools, whose shores are the bright ridges. Pools join where their
+whole common shore is low, so that a hole in a wall does not let the flesh in. Those that are walled in are marrow.
+
+Intensities are Hounsfield units, and lengths millimetres.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from volseg import filters
+from volseg.blocks import Store, Workspace, grown, read, tiles, within
+from volseg.cluster.joining import join
+from volseg.cluster.linkage import MEAN
+from volseg.features import extract
+from volseg.separate.basins import Basins, find_basins
+from volseg.separate.coarse import Coarse, cell_factors, gather, pooled
+from volseg.separate.enclosure import enclosure
+from volseg.separate.graph import add_links, add_rows
+from volseg.volume import Box, Volume
+
+AIR_BELOW = -400
+WALL_EDGE, CORTEX_ABOVE = 0.42, (165, 700)
+"""In the sharpened scan a wall ends at this share of its crest, as a blurred edge does, but within these limits."""
+SHARPENING_SIZE, RIDGE_GAIN, VALLEY_GAIN = 1.5, 1.5, 4.0
+"""Sharpening undoes the blur that dims thin walls and fills joint gaps; gaps take more, as nothing is lost by it."""
+SHARPENED = (0, 1000)
+"""Only this range is sharpened: the edges of fat, air and metal would raise false walls."""
+RAY_CELL, RAY_REACH, RAY_STOPPED = 2.0, 150.0, (115, 215)
+"""The coarse grid's cell, how far a wall counts, and the range over which a cell goes from clear to opaque."""
+NEAR_BONE, WALLED_IN = 0.3, 0.75
+"""Enclosure below which no pools are sought, and above which a joined pool is marrow."""
+SHORE_RANGE, LOW_SHORE = (20, 160), 135
+"""A shore's height is clipped to a range, so that its mean says how much of it is wall; below the second, pools join."""
+SKIN, IN_THE_OPEN = 3.0, 0.4
+"""What has more than this share of air within that distance is the table, a splint or a wire, not a bone."""
+CORTEX, MARROW = np.uint8(1), np.uint8(2)
+"""Bits of the result. The inner half of a wall has both."""
+
+
+class Scan(NamedTuple):
+    """A scan in Hounsfield units and true millimetres, with the blur, in voxels, that its noise needs."""
+
+    volume: Volume
+    smoothing: float
+
+
+def find_marrow(scan: Scan, workspace: Workspace) -> tuple[Store, Coarse]:
+    """`CORTEX` and `MARROW` bits for each voxel, and the share of air near it."""
+    grid, boxes = scan.volume.grid, tiles(scan.volume.grid.shape)
+    sharp = workspace.zeros(grid.shape, np.int16)
+    workspace.map("Sharpening", partial(_sharpen, scan, sharp), boxes)
+    factors = cell_factors(grid, RAY_CELL / min(grid.spacing))
+    brightest, air = gather("Finding walls", partial(_cells, scan, sharp, factors), grid, factors, workspace)
+    stopped = ((brightest - RAY_STOPPED[0]) / np.ptp(RAY_STOPPED)).clip(0, 1)
+    walled = Coarse(enclosure(stopped, air > 0.5, factors * grid.steps, RAY_REACH) * (air <= 0.5), factors)
+    airy = Coarse(filters.smooth_whole(air, SKIN / (factors * grid.steps)), factors)
+
+    near = workspace.zeros(grid.shape, np.uint8)
+    workspace.map("Finding bone", partial(_near_bone, walled, near), boxes)
+    pools = find_basins(partial(_darkness, sharp), near, grid, workspace, diagonal=False)
+    blocks = [(box, pools.around(grown(box, 1))) for box in boxes]
+    pieces = workspace.map("Finding marrow", partial(_shores, sharp, walled, grid.aspect), blocks)
+    present, sums, pairs, links = map(np.concatenate, zip(*pieces, strict=True))
+    sums = add_rows(present, sums, len(pools.peaks))
+    tree = join(*add_links(pairs, links, len(sums)), sums, MEAN)
+    lakes = tree.cut(tree.joins_at(LOW_SHORE))
+    voxels, enclosed = add_rows(lakes, sums, lakes.max() + 1)[lakes].T
+    inside = ((enclosed > WALLED_IN * voxels) & (lakes != lakes[0])) * MARROW
+
+    parts = workspace.zeros(grid.shape, np.uint8)
+    blocks = [(box, pools.around(box, inside)) for box in boxes]
+    workspace.map("Filling bones", partial(_fill, sharp, airy, parts), blocks)
+    return parts, airy
+
+
+def _sharpen(scan: Scan, sharp: Store, box: Box) -> None:
+    sigma = np.maximum(SHARPENING_SIZE / scan.volume.grid.steps, 0.8)  # a thick slice too has neighbours
+    outer = grown(box, filters.reach(sigma))
+    intensity = extract(scan.volume, outer, scan.smoothing).intensity
+    clipped, core = intensity.clip(*SHARPENED), within(box, outer)
+    detail = (clipped - filters.smooth(clipped, sigma))[core]
+    sharp[box] = (intensity[core] + np.minimum(RIDGE_GAIN * detail, VALLEY_GAIN * detail)).clip(-3000, 3000)
+
+
+def _cells(scan: Scan, sharp: Store, factors: np.ndarray, box: Box) -> np.ndarray:
+    air = (read(scan.volume.array, box) < AIR_BELOW).astype(np.float32)
+    return np.stack([pooled(read(sharp, box), factors, np.maximum), pooled(air, factors)])
+
+
+def _near_bone(walled: Coarse, near: Store, box: Box) -> None:
+    near[box] = walled.on(box) > NEAR_BONE
+
+
+def _darkness(sharp: Store, box: Box) -> np.ndarray:
+    return -read(sharp, box, np.float32)
+
+
+def _shores(sharp: Store, walled: Coarse, aspect: np.ndarray, block: tuple[Box, Basins]) -> tuple[np.ndarray, ...]:
+    """The pools in a block with their voxels and summed enclosure; the pairs that touch with summed height and area.
+
+    Pool 0 is the flesh far from any bone.
+    """
+    box, basins = block
+    outer = tuple(slice(s.start, min(s.stop + 1, n)) for s, n in zip(box, sharp.shape, strict=True))
+    pools, height, core = basins.read(outer), read(sharp, outer).clip(*SHORE_RANGE), within(box, outer)
+    pairs, links = [], []
+    for axis in range(3):
+        before, after = ((*core[:axis], part, *core[axis + 1 :]) for part in (slice(None, -1), slice(1, None)))
+        shore = pools[before] != pools[after]
+        crest = np.maximum(height[before][shore], height[after][shore])
+        pairs.append(np.column_stack([pools[before][shore], pools[after][shore]]))
+        links.append(np.column_stack([crest, np.ones(len(crest))]) / aspect[axis])
+    wet = pools[core] > 0
+    present, rows = np.unique(pools[core][wet], return_inverse=True)
+    sums = np.column_stack([np.bincount(rows), np.bincount(rows, walled.on(box)[wet])])
+    return present, sums, *add_links(np.concatenate(pairs), np.concatenate(links), int(pools.max()) + 1)
+
+
+def _fill(sharp: Store, airy: Coarse, parts: Store, block: tuple[Box, Basins]) -> None:
+    box, inside = block
+    crest = read(sharp, grown(box, 1))
+    for axis in range(3):
+        crest = np.maximum.reduce([crest.take(range(k, crest.shape[axis] - 2 + k), axis) for k in range(3)])
+    cortex = sharp[box] > (WALL_EDGE * crest).clip(*CORTEX_ABOVE)
+    parts[box] = (inside.read(box) | cortex * CORTEX) * (airy.on(box) < IN_THE_OPEN)
