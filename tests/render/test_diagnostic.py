@@ -10,7 +10,7 @@ def test_the_figure_marks_the_materials_the_surviving_range_and_the_result(three
     materials, levels = diagnostic_figure(result).axes[:2]
     np.testing.assert_allclose([line.get_xdata()[0] for line in materials.lines], (40, 200), atol=6)
     curve, mark = levels.lines
-    np.testing.assert_array_equal(curve.get_ydata(), result.counts()[1])
+    assert {*map(tuple, curve.get_xydata())} == {(0, 3), *zip(*result.counts(), strict=True)}
     assert mark.get_xydata().tolist() == [[0, 3]]
     [band] = levels.patches
     assert band.get_x() <= 0 <= band.get_x() + band.get_width()

@@ -61,6 +61,7 @@ def test_hide_isolate_fade_explode_and_cut(controls, look, painted, beads):
     assert (areas() > 500).tolist() == [False, True, True]
     controls.push("Isolate")
     assert (areas() > 500).tolist() == [True, False, False]
+    assert areas()[0] > 3 * whole[0]  # it now fills the view
     controls.push("Show all")
     controls.push("Fade")
     assert np.mean(look().crop(VIEW_3D)) < 0.9 * brightness

@@ -9,15 +9,19 @@ from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 from PIL import Image
+from scipy import ndimage
 
 from volseg.errors import VolsegError
 from volseg.labelmap import LabelMap
+from volseg.render.figures import figure
 from volseg.render.upright import is_hounsfield
 from volseg.segmentation import Segmentation
 
 SIZE = (1440, 560)
 """In pixels."""
 WIDTH_INCHES = 12
+SMOOTHING_BINS, FAINTEST = 1.0, 0.03
+"""The arch of a rare material is a few scattered voxels; spread a little, and down to this count, it shows."""
 MARK, LINE, BAND = "#c2410c", "#1d4e89", "#d9efdd"
 
 
@@ -28,11 +32,11 @@ def diagnostic_figure(segmentation: LabelMap, size: tuple[int, int] | None = Non
             "the diagnostic figure shows how volseg separated a scan, so it cannot be made from a label file"
         )
     width, height = size or SIZE
-    figure = Figure((WIDTH_INCHES, WIDTH_INCHES * height / width), dpi=width / WIDTH_INCHES, layout="constrained")
-    left, right = figure.subplots(1, 2)
+    both = Figure((WIDTH_INCHES, WIDTH_INCHES * height / width), dpi=width / WIDTH_INCHES, layout="constrained")
+    left, right = both.subplots(1, 2)
     _materials(left, segmentation)
     _levels(right, segmentation)
-    return figure
+    return both
 
 
 def diagnostic_image(segmentation: LabelMap, size: tuple[int, int] | None = None) -> Image.Image:
@@ -42,15 +46,14 @@ def diagnostic_image(segmentation: LabelMap, size: tuple[int, int] | None = None
 
 def _materials(axes: Axes, segmentation: Segmentation) -> None:
     counts, intensities, gradients = segmentation.histogram
-    shades = LogNorm(1, max(2, counts.max()))
-    mesh = axes.pcolormesh(
-        intensities, gradients, np.ma.masked_less(counts.T, 1), norm=shades, cmap="viridis", rasterized=True
-    )
+    smooth = ndimage.gaussian_filter(counts.T.astype(float), SMOOTHING_BINS)
+    shades = LogNorm(FAINTEST, max(1, smooth.max()))
+    mesh = axes.pcolormesh(intensities, gradients, np.ma.masked_less(smooth, FAINTEST), norm=shades, cmap="PuBu")
     axes.figure.colorbar(mesh, ax=axes, label="voxels", pad=0.01)
     for name, level in zip(segmentation.material_names, segmentation.material_levels, strict=True):
         axes.axvline(level, color=MARK, linewidth=1.2, linestyle="--")
         axes.annotate(
-            f"{name} ({level:.4g})",
+            f"{name} ({figure(level)})",
             (level, 0.98),
             xycoords=("data", "axes fraction"),
             xytext=(4 if level < np.mean(intensities) else -13, 0),
@@ -70,12 +73,14 @@ def _materials(axes: Axes, segmentation: Segmentation) -> None:
 def _levels(axes: Axes, segmentation: Segmentation) -> None:
     levels, counts = segmentation.counts()
     lowest, highest = segmentation.level_range
+    here = np.searchsorted(levels, segmentation.level)
+    levels, counts = np.insert(levels, here, segmentation.level), np.insert(counts, here, len(segmentation))
     axes.step(levels, counts, where="mid", color=LINE)
     axes.axvspan(
         *np.clip(segmentation.surviving, lowest - 1, highest + 1), color=BAND, label="survives longest", zorder=0
     )
     axes.plot(segmentation.level, len(segmentation), "o", color=MARK, label=f"this result: {len(segmentation):,}")
-    if len(counts) and min(counts) > 0 and max(counts) > 10 * min(counts):
+    if min(counts) > 0 and max(counts) > 10 * min(counts):
         axes.set_yscale("log")
         axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         axes.yaxis.set_minor_formatter(NullFormatter())

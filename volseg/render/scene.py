@@ -31,12 +31,6 @@ class Scene:
         About how many voxels to draw at most. A larger scan is reduced, for display only.
     **look
         See `Look`: show, hide, translucent, context, clip, clip_depth, explode, colour_by, colour_map.
-
-    Examples
-    --------
-    >>> plotter = pyvista.Plotter()
-    >>> Scene(volseg.segment("sample:engine"), explode=0.5).add_to(plotter)
-    >>> plotter.show()
     """
 
     def __init__(

@@ -84,7 +84,11 @@ class Controls:
             )
         depth = 0 if look.clip is None else look.clip_depth
         ranges["Explode"] = _Range(
-            0, MOST_EXPLODED, look.explode, f"{look.explode:.0%}", lambda v: session.restyle(explode=round(v, 2))
+            0,
+            MOST_EXPLODED,
+            look.explode,
+            f"{look.explode:.0%}",
+            self._fitted(lambda v: session.restyle(explode=round(v, 2))),
         )
         ranges["Cut away"] = _Range(0, 1, depth, f"{depth:.0%}", self._cut)
         if session.labelmap.volume:
@@ -97,6 +101,13 @@ class Controls:
                 span / 100, 2 * span, width, figure(width), partial(canvas.set_window, level)
             )
         return ranges
+
+    def _fitted(self, change: Callable[..., object]) -> Callable[..., None]:
+        def change_and_fit(*values: float) -> None:
+            change(*values)
+            self.canvas.stage.keep_in_view()
+
+        return change_and_fit
 
     def _cut(self, depth: float) -> None:
         """A new cut starts from the side that faces the camera most."""
@@ -112,9 +123,9 @@ class Controls:
             "Hide": _Action(
                 "h", "Hide the selection, or show it again", lambda: session.toggle_hidden(session.selected), some
             ),
-            "Isolate": _Action("i", "Show only the selection", session.isolate, some),
+            "Isolate": _Action("i", "Show only the selection", self._fitted(session.isolate), some),
             "Fade": _Action("f", "Make the selection translucent, or solid again", session.fade, some),
-            "Show all": _Action("a", "Show every structure as at first", session.show_all),
+            "Show all": _Action("a", "Show every structure as at first", self._fitted(session.show_all)),
             "Merge": _Action("m", "Join structures into one", session.merge, edit, session.tool == "merge"),
             "Split": _Action(
                 "p",

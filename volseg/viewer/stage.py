@@ -33,8 +33,8 @@ GREY_PIXELS_PER_RAY = (5, 2)
 """With no GPU: while moving, and at rest."""
 TURN_PER_HEIGHT = 4.0
 """Radians that a drag across the height of the view turns."""
-ZOOM_RANGE = (0.01, 20)
-"""The height of the view, over the size of the scene."""
+ZOOM_RANGE = (0.002, 10)
+"""The height of the view, over the size of the scan."""
 BOXES_DRAWN = 50
 """Of selected structures."""
 
@@ -69,7 +69,7 @@ class Stage:
         self.fine: Scene | None = None
         self._boxes: list[pv.Actor] = []
         self._boxed: tuple[object, ...] = ()
-        self._fitted_explode = session.look.explode
+        self._refit = False
         self._touched = self._ordered = 0.0
         self._selected = session.selected
         self.fit(view)
@@ -125,9 +125,13 @@ class Stage:
             old.remove_from(self.plotter)
         self.draft, self.fine = (self.draft, scene) if fine else (scene, None)
         scene.add_to(self.plotter)
-        if self._fitted_explode != self._order.look.explode:
-            self._fitted_explode = self._order.look.explode
+        if self._refit and not fine:
+            self._refit = not self.current
             self._fit(self.shot.frame)
+
+    def keep_in_view(self) -> None:
+        """Fill the view again with what the last change shows, once that is built."""
+        self._refit = not self.current
 
     def prepare(self) -> None:
         """Make the coloured view ready to be drawn."""
@@ -171,7 +175,13 @@ class Stage:
         self._fit(frame_of(view, self.session.labelmap))
 
     def _fit(self, frame: np.ndarray) -> None:
-        self.shot = Shot.fitting(self.draft.drawn.outline(), frame, self.size[0] / self.size[1])
+        shot, grid = (
+            Shot.fitting(self.draft.drawn.outline(), frame, self.size[0] / self.size[1]),
+            self.draft.labelmap.grid,
+        )
+        # Far enough back for the whole scan, which the grey view shows and a click may bring back.
+        whole = float(np.linalg.norm(grid.steps * grid.shape)) * (1 + self.session.look.explode)
+        self.shot = replace(shot, size=max(shot.size, whole))
         self.plotter.camera_set = True
 
     def resize(self, size: tuple[int, int]) -> None:

@@ -36,8 +36,6 @@ SIDE_RANGE = (120, 4096)
 """Of the canvas, in pixels."""
 ROWS_SENT = 80
 """Of the list, from the first that is scrolled into view."""
-ROWS_SEEN = 8
-"""A structure that is selected further down than this is scrolled to."""
 MOUSE_BUTTONS = {0: "left", 1: "middle", 2: "right"}
 
 
@@ -82,7 +80,7 @@ class WebViewer:
             "slide": controls.slide,
             "push": controls.push,
             "type": controls.type,
-            "choose": controls.choose,
+            "choose": self._choose,
             "toggle": controls.toggle,
             "rename": session.rename,
             "list": lambda row: setattr(self, "_first_row", max(0, int(row))),
@@ -96,6 +94,10 @@ class WebViewer:
             client.Style(files(__package__).joinpath("page.css").read_text("utf-8"))
             html.Div(files(__package__).joinpath("page.html").read_text("utf-8"))
         server.controller.on_server_bind.add(lambda bound: guard(bound.app, self._key))
+
+    def _choose(self, label: int, adding: bool) -> None:
+        self.controls.choose(label, adding)
+        self._followed = self.controls.selected_row()  # so that the list does not scroll from under the mouse
 
     def _attempt(self, request: Callable[..., object], *arguments: Any) -> None:
         self.session.attempt(partial(request, *arguments))
@@ -142,7 +144,7 @@ class WebViewer:
         controls, state, count = self.controls, self._server.state, len(self.labelmap)
         name, measures = controls.measures()
         first = min(self._first_row, max(0, count - 1))
-        if (row := controls.selected_row()) is not None and not 0 <= row - first < ROWS_SEEN and row != self._followed:
+        if (row := controls.selected_row()) not in (None, self._followed):
             state.followed_row = row
         self._followed = row
         state.update(
