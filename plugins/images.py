@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from volseg import Volume
@@ -13,6 +13,31 @@ LABELS = "labels"
 """The name of the label array, as in the .vti files that volseg writes."""
 MODALITY, UNIT = FACTS = ("volseg_modality", "volseg_unit")
 """Field data for what a scan's file says and a VTK image has no place for."""
+
+
+def text_array(name: str, values: Iterable[str]) -> Any:
+    from vtkmodules.vtkCommonCore import vtkStringArray
+
+    array = vtkStringArray()
+    array.SetName(name)
+    for value in values:
+        array.InsertNextValue(value)
+    return array
+
+
+def texts_in(image: Any, name: str) -> list[str]:
+    """An array of text in the field data; empty if there is none."""
+    array = image.GetFieldData().GetAbstractArray(name)
+    return [] if array is None else [array.GetValue(k) for k in range(array.GetNumberOfValues())]
+
+
+def store_facts(image: Any, facts: Mapping[str, str]) -> None:
+    for name, fact in facts.items():
+        image.GetFieldData().AddArray(text_array(name, [fact]))
+
+
+def stored_facts(image: Any) -> dict[str, str]:
+    return {name: fact for name in FACTS for fact in texts_in(image, name)}
 
 
 def facts_of(volume: Volume) -> dict[str, str]:

@@ -3,26 +3,29 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
+import textwrap
 from typing import Any
 
 import numpy as np
 from paraview.util.vtkAlgorithm import VTKPythonAlgorithmBase, smproperty, smproxy
-from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
-from vtkmodules.vtkCommonCore import vtkOutputWindow, vtkStringArray, vtkVersion
-from vtkmodules.vtkCommonDataModel import vtkDataObject, vtkImageData
-from vtkmodules.vtkCommonExecutionModel import vtkStreamingDemandDrivenPipeline as Pipeline
-
-from volseg_plugins.images import FACTS, LABELS
+from volseg_plugins.images import LABELS, store_facts, stored_facts, text_array
 from volseg_plugins.paraview import panels
 from volseg_plugins.paraview.child import Child, Failure
 from volseg_plugins.paraview.display import COLOURS, PICTURE
 from volseg_plugins.paraview.messages import Message
+from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
+from vtkmodules.vtkCommonCore import vtkOutputWindow, vtkVersion
+from vtkmodules.vtkCommonDataModel import vtkDataObject, vtkImageData
+from vtkmodules.vtkCommonExecutionModel import vtkStreamingDemandDrivenPipeline as Pipeline
 
 SHADES_BY_RED = (vtkVersion.GetVTKMajorVersion(), vtkVersion.GetVTKMinorVersion()) < (9, 5)
 """Older VTK finds a coloured volume's normals in its red, not its alpha, and so draws even colours black."""
 LEAST_RED = 40
 """Of 255: enough for those normals."""
+DIMMED = 0.75
+"""What is left of a colour at a surface, once it has been made to rise with the alpha."""
+PANEL_COLUMNS = 36
+"""The summary's box does not wrap lines by itself."""
 
 
 class _Algorithm(VTKPythonAlgorithmBase):
@@ -43,13 +46,11 @@ class _Algorithm(VTKPythonAlgorithmBase):
         self.Modified()
 
     def GetSummary(self) -> str:
-        return self.summary
+        return "\n".join(textwrap.fill(line, PANEL_COLUMNS) for line in self.summary.splitlines())
 
     def show_progress(self, stage: str, share: float) -> None:
         self.SetProgressText(f"Volseg: {stage}")
         self.UpdateProgress(share)
-        if self.GetAbortExecute():
-            raise Failure("stopped")
 
     def show_failure(self, failure: Failure) -> None:
         """One message, and empty outputs. A failed request would bury it under VTK's own, and be tried again."""
@@ -93,25 +94,30 @@ class Volseg(_Algorithm):
         labelled, table, picture = (self.GetOutputData(outputs, port) for port in range(3))
         labelled.ShallowCopy(image)
         try:
-            answer = self.separate(image)
+            association, array = _chosen(image, *self.array)
+            answer = self.separate(image, association, array)
         except Failure as failure:
             self.show_failure(failure)
+            picture.SetPartition(0, _blank(image))
             return 1
-        labels, data = answer["labels"].ravel(), labelled.GetAttributes(self.array[0])
+        labels, data = answer["labels"].ravel(), labelled.GetAttributes(association)
         data.AddArray(_numbers(LABELS, labels))
         data.AddArray(_numbers(COLOURS, answer["colours"].view(np.uint32)[labels].view(np.uint8)))
         data.SetActiveScalars(LABELS)
         for name, column in answer["table"].items():
-            table.AddColumn(_texts(name, column) if isinstance(column, list) else _numbers(name, column))
-        picture.SetPartition(0, _picture(answer["picture"]["rgba"], answer["picture"]["grid"]))
-        self.summary, self.style = answer["summary"], json.dumps(answer["picture"]["style"])
+            table.AddColumn(text_array(name, column) if isinstance(column, list) else _numbers(name, column))
+        volume, self.style = _picture(**answer["picture"])
+        picture.SetPartition(0, volume)
+        self.summary = answer["summary"]
         return 1
 
-    def separate(self, image: vtkImageData) -> Message:
+    def separate(self, image: vtkImageData, association: int, array: Any) -> Message:
         if self.child is None or not self.child.running:
             self.child, self.sent = Child(), None
+            # VTK keeps a deleted object's attributes for a while, and the child holds the whole scan.
+            self.AddObserver("DeleteEvent", lambda *_, stop=self.child.stop: stop())
         state, options = (image.GetMTime(), self.array), self.options
-        scan = None if state == self.sent else _scan(image, *self.array)
+        scan = None if state == self.sent else _scan(image, association == vtkDataObject.CELL, array)
         self.sent = state
         scope = {
             "material": _items(options["Material"]) or None,
@@ -137,15 +143,18 @@ class VolsegReader(_Algorithm):
 
     def __init__(self) -> None:
         super().__init__(0, ("vtkImageData",))
-        self.image, self.loaded_with = vtkImageData(), {}
+        self.image = vtkImageData()
+        self.loaded_with: dict[str, Any] = {}
+        self.failure: Failure | None = None
 
     def RequestInformation(self, request: Any, inputs: Any, outputs: Any) -> int:
         if self.options != self.loaded_with and self.options.get("FileName"):
-            self.image, self.loaded_with = vtkImageData(), dict(self.options)
+            self.image, self.loaded_with, self.failure = vtkImageData(), dict(self.options), None
             try:
                 self.load()
             except Failure as failure:
-                self.show_failure(failure)
+                # No error yet: ParaView asks as soon as it has the name, before a series or a shape can be given.
+                self.failure, self.summary = failure.with_traceback(None), str(failure)
         image, info = self.image, outputs.GetInformationObject(0)
         info.Set(Pipeline.WHOLE_EXTENT(), image.GetExtent(), 6)
         info.Set(vtkDataObject.SPACING(), image.GetSpacing(), 3)
@@ -156,6 +165,8 @@ class VolsegReader(_Algorithm):
         return 1
 
     def RequestData(self, request: Any, inputs: Any, outputs: Any) -> int:
+        if self.failure:
+            self.show_failure(self.failure)
         self.GetOutputData(outputs, 0).ShallowCopy(self.image)
         return 1
 
@@ -172,33 +183,52 @@ class VolsegReader(_Algorithm):
         }
         answer = Child().ask(request, self.show_progress)
         self.image, self.summary = _image("intensity", answer["array"], answer["grid"]), answer["summary"]
-        for name, fact in answer["facts"].items():
-            self.image.GetFieldData().AddArray(_texts(name, [fact]))
+        store_facts(self.image, answer["facts"])
 
 
-def _scan(image: vtkImageData, association: int, name: str | None) -> Message:
+def _chosen(image: vtkImageData, association: int, name: str | None) -> tuple[int, Any]:
+    """The named array, and whether it is on points or cells. A script may name none: then the active or first one."""
+    both = {k: image.GetAttributes(k) for k in (vtkDataObject.POINT, vtkDataObject.CELL)}
+    if name:
+        found = [(k, data.GetArray(name)) for k, data in both.items() if k == association]
+    else:
+        found = [(k, data.GetScalars()) for k, data in both.items()]
+        found += [(k, data.GetArray(0)) for k, data in both.items()]
+    for k, array in found:
+        if array is not None:
+            return k, array
+    raise Failure(f"the input has no array {name!r}" if name else "the input has no array")
+
+
+def _scan(image: vtkImageData, on_cells: bool, array: Any) -> Message:
     """An array of the image, and where it lies. Cell data lies at the cells' centres."""
-    on_cells = association == vtkDataObject.CELL
-    array = (image.GetCellData() if on_cells else image.GetPointData()).GetArray(name or "")
-    if array is None:
-        raise Failure(f"the input has no point or cell array {name!r}" if name else "the input has no array")
     points, spacing, origin = np.array(image.GetDimensions()), np.array(image.GetSpacing()), [0.0] * 3
     image.TransformContinuousIndexToPhysicalPoint(image.GetExtent()[::2] + on_cells * (points > 1) / 2, origin)
     direction = np.reshape(image.GetDirectionMatrix().GetData(), (3, 3)) * np.sign(spacing)
-    fields = {name: image.GetFieldData().GetAbstractArray(name) for name in FACTS}
     return {
         "array": vtk_to_numpy(array).reshape(*np.maximum(points - on_cells, 1)[::-1], -1),
         "grid": {"spacing": abs(spacing), "origin": origin, "direction": direction},
-        "facts": {name: field.GetValue(0) for name, field in fields.items() if field is not None},
+        "facts": stored_facts(image),
     }
 
 
-def _picture(rgba: np.ndarray, grid: Message) -> vtkImageData:
+def _picture(rgba: np.ndarray, grid: Message, style: Message) -> tuple[vtkImageData, str]:
+    """The coloured volume, and how to draw it."""
     if SHADES_BY_RED:
         np.maximum(rgba[..., 0], LEAST_RED, out=rgba[..., 0])
         for plane in rgba:
             plane[..., :3] = plane[..., :3] * (0.5 + plane[..., 3:] / np.float32(510))
-    return _image(PICTURE, rgba, grid)
+        style["lighting"]["diffuse"] /= DIMMED
+    return _image(PICTURE, rgba, grid), json.dumps(style)
+
+
+def _blank(image: vtkImageData) -> vtkImageData:
+    """A picture of nothing. ParaView picks the kind of display once, and has no volume display for no data."""
+    blank = vtkImageData()
+    blank.CopyStructure(image)
+    blank.SetDimensions(2, 2, 2)
+    blank.GetPointData().SetScalars(_numbers(PICTURE, np.zeros((8, 4), np.uint8)))
+    return blank
 
 
 def _image(name: str, array: np.ndarray, grid: Message) -> vtkImageData:
@@ -214,14 +244,6 @@ def _image(name: str, array: np.ndarray, grid: Message) -> vtkImageData:
 def _numbers(name: str, values: np.ndarray) -> Any:
     array = numpy_to_vtk(values)
     array.SetName(name)
-    return array
-
-
-def _texts(name: str, values: Iterable[str]) -> vtkStringArray:
-    array = vtkStringArray()
-    array.SetName(name)
-    for value in values:
-        array.InsertNextValue(value)
     return array
 
 

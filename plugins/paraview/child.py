@@ -45,7 +45,7 @@ class Child:
         return self._process.poll() is None
 
     def ask(self, request: Message, progress: Callable[[str, float], None]) -> Message:
-        """The worker's answer. `progress` is told each stage and the share done, and may raise to give up."""
+        """The worker's answer. `progress` is told each stage and the share done."""
         try:
             send(self._process.stdin, request)
             while "progress" in (answer := receive(self._process.stdout)):
@@ -53,7 +53,7 @@ class Child:
         except (OSError, EOFError) as error:
             raise Failure(self._cause_of_death()) from error
         except BaseException:
-            self.stop()  # or its late answer would be taken for that of the next request
+            self.stop()  # as after Ctrl-C, or its late answer would be taken for that of the next request
             raise
         if "error" in answer:
             raise Failure(answer["error"])

@@ -68,7 +68,6 @@ FILTER = "".join(
         _property("Intensity", (0.0, 0.0), "Separate this range of intensities, in place of a material.", **_ADVANCED),
         _property("Smallest", 0, "Leave out structures of fewer voxels. With 0, only specks.", **_ADVANCED),
         _property("By", "structure", "What gets a label.", _choice("structure", "material"), **_ADVANCED),
-        _SUMMARY,
         _property("Hide", "", "Leave these out of the picture: numbers, ranges (2-5) or names, with commas between."),
         _property("Explode", 0.0, "Move the structures apart, in the picture only.", _slider(0, 2)),
         _property(
@@ -80,10 +79,15 @@ FILTER = "".join(
         _property("ClipDepth", 0.5, "How much to cut off.", _slider(0, 1) + _only_if("Clip", "none", inverse=1)),
         _property("Context", 1, "Draw flesh faintly round the bones.", '<BooleanDomain name="bool"/>'),
         _group("Picture", "Hide", "Explode", "Clip", "ClipDepth", "Context"),
+        _SUMMARY,
         """<StringVectorProperty name="PictureStyle" command="GetPictureStyle" information_only="1"
             number_of_elements="1" default_values="" panel_visibility="never"/>
         <OutputPort name="Labels" index="0"/><OutputPort name="Table" index="1"/><OutputPort name="Picture" index="2"/>
-        <Hints><RepresentationType view="RenderView" port="2" type="Volume"/></Hints>""",
+        <Hints>
+          <RepresentationType view="RenderView" port="2" type="Volume"/>
+          <!-- A spreadsheet that opened by itself would become the active view, and get the next filter. -->
+          <View type="None" port="1"/><PipelineIcon name="SpreadSheetView" port="1"/>
+        </Hints>""",
     ]
 )
 

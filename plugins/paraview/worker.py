@@ -13,12 +13,12 @@ from dataclasses import asdict
 from typing import Any
 
 import numpy as np
+from volseg_plugins.images import facts_of, with_facts
+from volseg_plugins.paraview.messages import Message, receive, send
 
 import volseg
 from volseg import Grid, Seeds, Segmentation, VolsegError, Volume
 from volseg.io.inputs.choosing import grey_of
-from volseg_plugins.images import facts_of, with_facts
-from volseg_plugins.paraview.messages import Message, receive, send
 
 
 class Worker:
@@ -28,7 +28,8 @@ class Worker:
         self.progress = progress
         self.scan: Message = {}
         self.scope: Message | None = None
-        self.unseeded: Segmentation
+        self.cut: tuple[int | None, float | None] | None = None
+        self.result: Segmentation
 
     def load(self, path: str, **options: Any) -> Message:
         self.progress("Reading", 0, 1)
@@ -40,7 +41,7 @@ class Worker:
         self, scan: Message | None, scope: Message, seeds: str | None, structures: int, level: float, look: Message
     ) -> Message:
         """`scan` is None if it is the same as last time. Zero structures, and a level of zero, are the default."""
-        from volseg.render.rgba import coloured_volume
+        from volseg.render.rgba import LIGHTING, coloured_volume
         from volseg.segmentation import as_seeds
 
         if scan is not None:
@@ -49,17 +50,20 @@ class Worker:
         priors = as_seeds(seeds or Seeds(), volume)
         if scope != self.scope:
             self.progress("Separating", 0, 1)
-            self.unseeded = volseg.segment(volume, progress=self.progress, **scope)
-            self.scope = scope
-        result = self.unseeded.with_seeds(priors)
-        result = result.at(structures) if structures else result.at(level=level or priors.level)
+            self.result = volseg.segment(volume, progress=self.progress, **scope)
+            self.scope, self.cut = scope, (None, 0.0)
+        if priors.points != self.result.seeds.points:
+            self.result, self.cut = self.result.with_seeds(priors), None
+        if (cut := (structures, None) if structures else (None, level or priors.level)) != self.cut:
+            self.result, self.cut = self.result.at(*cut), cut
 
-        labels = result.labels
+        result, labels = self.result, self.result.labels
         self.progress("Measuring", 0, 1)
         table = {name: _plain(column) for name, column in result.table().items()}
         self.progress("Drawing", 0, 1)
         rgba, grid, opacity = coloured_volume(result, **look)
-        picture = {"rgba": rgba, "grid": asdict(grid), "style": {"opacity": opacity, "step": grid.spacing[0]}}
+        style = {"opacity": opacity, "step": grid.spacing[0], "lighting": LIGHTING}
+        picture = {"rgba": rgba, "grid": asdict(grid), "style": style}
         colours = np.pad(result.colours, ((0, 0), (0, 1)), constant_values=255)
         colours[0] = 0
         return {"labels": labels, "colours": colours, "table": table, "picture": picture, "summary": _summary(result)}
@@ -84,8 +88,10 @@ def _summary(result: Segmentation) -> str:
     materials = zip(result.material_names, result.material_levels, strict=True)
     return "\n".join(
         [
-            f"Structures: {len(result)}, at level {result.level:.3g} (useful from {low:.2g} to {high:.2g}).",
-            "Materials: " + ", ".join(f"{name} (near {typical:.4g})" for name, typical in materials) + ".",
+            f"Structures: {len(result)} at level {result.level:.3g}",
+            f"Useful levels: {low:.2g} to {high:.2g}",
+            "Materials:",
+            *(f"  {name}, near {typical:.4g}" for name, typical in materials),
             *result.volume.notes,
             *result.notes,
         ]

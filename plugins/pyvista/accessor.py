@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 import pyvista as pv
+from volseg_plugins.images import LABELS, facts_of, store_facts, stored_facts, text_array, texts_in, with_facts
 
 import volseg
 from volseg import LabelMap, Segmentation, VolsegError, Volume
 from volseg.io.inputs.in_memory import from_vtk
 from volseg.io.inputs.labels import as_labels
 from volseg.measure.table import Table
-from volseg_plugins.images import FACTS, LABELS, facts_of, with_facts
 
 
 @pv.register_dataset_accessor("volseg", pv.ImageData)
@@ -30,14 +30,14 @@ class VolsegAccessor:
         self._image = image
         self._segmentation: Segmentation | None = None
         self._scalars: str | None = None
-        self._state: tuple[Any, ...] = ()
+        self._stamp = 0
 
     @staticmethod
     def load(path: str | PathLike[str], **options: Any) -> pv.ImageData:
         """A new image from `volseg.load`, which keeps the origin and direction that PyVista's readers lose."""
         volume = volseg.load(path, **options)
         image = volume.to_pyvista()
-        image.field_data.update({name: [fact] for name, fact in facts_of(volume).items()})
+        store_facts(image, facts_of(volume))
         return image
 
     def segment(self, scalars: str | None = None, **options: Any) -> pv.ImageData:
@@ -66,16 +66,17 @@ class VolsegAccessor:
 
     def labelmap(self, scalars: str = LABELS) -> LabelMap:
         """The labels as volseg sees them: the `Segmentation` itself, unless the image was copied, edited or moved."""
-        if scalars == LABELS and self._segmentation is not None and self._state == _state_of(self._image):
-            return self._segmentation
-        stored, fields = self._volume(scalars), self._image.field_data
+        stored, kept = self._volume(scalars), self._segmentation
+        unedited = scalars == LABELS and self._stamp == _stamp_of(self._image)
+        if kept is not None and unedited and not kept.grid.difference(stored.grid):
+            return kept
         try:
             labels = as_labels(stored.array)
         except VolsegError as error:
             raise VolsegError(f"the array {scalars!r} {error}") from error
-        named = scalars == LABELS and "structure_names" in fields
-        names = zip(fields["structure_labels"].tolist(), fields["structure_names"], strict=True) if named else ()
-        return LabelMap(labels, stored.grid, names={label: str(name) for label, name in names})
+        names = texts_in(self._image, "structure_names") if scalars == LABELS else []
+        numbers = self._image.field_data["structure_labels"].tolist() if names else []
+        return LabelMap(labels, stored.grid, names=dict(zip(numbers, names, strict=True)))
 
     def table(self) -> Table:
         """The measures of every structure, as a dictionary of columns."""
@@ -97,7 +98,7 @@ class VolsegAccessor:
             volume = from_vtk(image, scalars)
         except VolsegError as error:
             raise VolsegError(f"the array {scalars or image.active_scalars_name!r}: {error}") from error
-        return with_facts(volume, {name: str(image.field_data[name][0]) for name in FACTS if name in image.field_data})
+        return with_facts(volume, stored_facts(image))
 
     def _holding(self, segmentation: Segmentation, scalars: str | None) -> pv.ImageData:
         result = self._image.copy(deep=False)
@@ -107,14 +108,13 @@ class VolsegAccessor:
         getattr(result, f"{place}_data")[LABELS] = segmentation.labels.ravel()
         result.set_active_scalars(LABELS, preference=place)
         result.field_data["structure_labels"] = np.array([s.label for s in segmentation.structures], int)
-        result.field_data["structure_names"] = np.array([s.name for s in segmentation.structures], str)
+        result.GetFieldData().AddArray(text_array("structure_names", (s.name for s in segmentation.structures)))
         accessor = result.volseg
-        accessor._segmentation, accessor._state = segmentation, _state_of(result)
+        accessor._segmentation, accessor._stamp = segmentation, _stamp_of(result)
         accessor._scalars = None if (source := scalars or self._image.active_scalars_name) == LABELS else source
         return result
 
 
-def _state_of(image: pv.ImageData) -> tuple[Any, ...]:
-    """What changes when the labels are edited or the image is moved."""
-    arrays = (image.GetPointData().GetArray(LABELS), image.GetCellData().GetArray(LABELS))
-    return *(array and array.GetMTime() for array in arrays), image.extent, image.index_to_physical_matrix.tolist()
+def _stamp_of(image: pv.ImageData) -> int:
+    """When the labels were last edited."""
+    return (image.GetPointData().GetArray(LABELS) or image.GetCellData().GetArray(LABELS)).GetMTime()

@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 import pyvista as pv
+from volseg_plugins.images import LABELS
 
 import volseg
 from volseg import LabelMap
 from volseg.render.scene import Scene
-from volseg_plugins.images import LABELS
 
 
 @pv.register_plotter_component("volseg")

@@ -20,9 +20,10 @@ def plugin() -> None:
 @click.option("-o", "--output", default="volseg_paraview.py", show_default=True, metavar="FILE", help="Where to write.")
 def paraview(output: str) -> None:
     """Write the file that ParaView loads from Manage Plugins. It runs this installation of volseg."""
+    from volseg_plugins.paraview.entry import entry_text
+
     from volseg.io.atomic import whole_or_nothing
     from volseg.io.outputs import check_place, extension_of
-    from volseg_plugins.paraview.entry import entry_text
 
     extension_of(output, [".py"])
     check_place(output)
