@@ -5,7 +5,7 @@ import numpy as np
 from volseg.parallel import kernel
 
 MEETING_TIME, NECK, MEAN, OBSERVED = range(4)
-"""The rules: for point sets, for bodies on a voxel grid, for a sum over an area, and for links that carry their level."""
+"""The rules: for point sets, for bodies on a grid, for a sum over an area, and for links that carry their level."""
 SPECKS_FIRST = 100.0
 """Bodies too small to have a shape join this many levels earlier: before any others."""
 

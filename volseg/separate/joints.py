@@ -24,13 +24,15 @@ GAP_FLOOR, GAP_WALLS = -20, (150, 250)
 """A gap holds cartilage, not fat, and its walls count as they rise through a range."""
 OPEN_GAP, SHUT_GAP = 3.0, 0.05
 """Votes of a gap that is open to the flesh, and of one that is shut in: that is mostly the marrow of a flat bone."""
-LED_INTO, ROUNDS = 0.2, 2
-"""A shut gap that open ones lead into this strongly gets a whole vote, and leads on in the next round."""
+LED_INTO = 0.2
+"""A shut gap that open ones lead into this strongly gets a whole vote, and leads on once more."""
 WALL_WIDTH, WALL_LENGTH, WALL_SMOOTHING = 5.0, 6.0, 1.0
 WALL_HEIGHTS, WALL_FEET, WALL_VOTE = (60, 160), 400, 3.0
 """A double wall counts as it rises through a range above the marrow on both sides, which is below the second."""
 TUBE = (1.6, 1.3)
 """The Laplacian over the strongest curvature, from where a valley counts to where it counts in full."""
+COARSEST_VOXEL = 1.6
+"""A scan with larger voxels blurs a joint over as many of them as one with these does."""
 STRENGTH = 25.0
 """Purity falls by e^-this on a whole sheet of votes."""
 
@@ -47,8 +49,8 @@ def _purity(scan: Scan, parts: Store, purity: Store, block: Box) -> None:
     if not bone.any():
         return
     grid, box = scan.volume.grid, bounds(np.argwhere(bone) + corner(block))
-    margin = (WALL_WIDTH / grid.steps).astype(int) + 2
-    outer = grown(box, (2 * GAP_LENGTH / grid.steps).astype(int) + margin)
+    margin = (WALL_WIDTH / _voxel(scan) / grid.aspect).astype(int) + 2
+    outer = grown(box, (2 * GAP_LENGTH / _voxel(scan) / grid.aspect).astype(int) + margin)
     inside = (read(parts, outer) & MARROW).reshape(-1) > 0
     seams = _gaps(scan, outer, inside, margin) + WALL_VOTE * _double_walls(scan, outer, inside, margin)
     result = np.zeros(bone.shape, np.uint8)
@@ -57,28 +59,28 @@ def _purity(scan: Scan, parts: Store, purity: Store, block: Box) -> None:
 
 
 def _gaps(scan: Scan, box: Box, inside: np.ndarray, margin: np.ndarray) -> np.ndarray:
-    grid, voxel = scan.volume.grid, min(scan.volume.grid.spacing)
+    grid, voxel = scan.volume.grid, _voxel(scan)
     # As little blur as the noise allows: a gap is often one voxel wide.
     samples = extract(scan.volume, box, np.sqrt(scan.smoothing**2 - SMOOTHING**2))
     intensity = samples.intensity
     gaps, flat = _sheets(intensity, FAINTEST_GAP, intensity > GAP_FLOOR, margin, grid.aspect, GAP_WIDTH / voxel)
-    slope = samples.gradient.ravel()[gaps.voxels] * voxel
+    slope = samples.gradient.ravel()[gaps.voxels] * min(grid.spacing)
     depth = gaps.walls - intensity.ravel()[gaps.voxels] - BLUNTEST_CREASE * slope - FAINTEST_GAP
     votes = flat * _ramp(gaps.walls, *GAP_WALLS) * _ramp(depth / np.maximum(gaps.walls, 300), 0, PLAIN_GAP)
 
     carry = partial(spread, intensity, gaps, aspect=grid.aspect, length=GAP_LENGTH / voxel)
     shut = inside[gaps.voxels]
     seams = from_outside = carry(votes * ~shut * OPEN_GAP)
-    for _ in range(ROUNDS):
-        seams = from_outside + carry(votes * shut * (SHUT_GAP + _ramp(seams.ravel()[gaps.voxels], 0, LED_INTO)))
+    for unled in (0, SHUT_GAP):
+        seams = from_outside + carry(votes * shut * (unled + _ramp(seams.ravel()[gaps.voxels], 0, LED_INTO)))
     return seams
 
 
 def _double_walls(scan: Scan, box: Box, inside: np.ndarray, margin: np.ndarray) -> np.ndarray:
-    grid, voxel = scan.volume.grid, min(scan.volume.grid.spacing)
+    grid, voxel = scan.volume.grid, _voxel(scan)
     dark = -extract(scan.volume, box, max(scan.smoothing, WALL_SMOOTHING / voxel)).intensity
     walls, flat = _sheets(dark, FAINTEST_GAP * 2 / 3, dark < -GAP_WALLS[0], margin, grid.aspect, WALL_WIDTH / voxel)
-    across = np.round(walls.normals * WALL_WIDTH / grid.steps).astype(int) @ filters.strides(dark)
+    across = np.round(walls.normals * WALL_WIDTH / voxel / grid.aspect).astype(int) @ filters.strides(dark)
     between = inside[walls.voxels + across] & inside[walls.voxels - across] & (walls.walls > -WALL_FEET)
     votes = flat * between * _ramp(walls.walls - dark.ravel()[walls.voxels], *WALL_HEIGHTS)
     return spread(dark, walls, votes, grid.aspect, WALL_LENGTH / voxel)
@@ -91,6 +93,10 @@ def _sheets(
     laplacian = filters.laplacian(values)
     valleys = find_valleys(values, inner_voxels(where & (laplacian > least), margin), aspect, width)
     return valleys, _ramp(laplacian.ravel()[valleys.voxels] / np.maximum(valleys.curvatures, 1), *TUBE)
+
+
+def _voxel(scan: Scan) -> float:
+    return min(*scan.volume.grid.spacing, COARSEST_VOXEL)
 
 
 def _ramp(values: np.ndarray, none: float, whole: float) -> np.ndarray:

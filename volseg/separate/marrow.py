@@ -36,7 +36,7 @@ RAY_CELL, RAY_REACH, RAY_STOPPED = 2.0, 150.0, (115, 215)
 NEAR_BONE, WALLED_IN = 0.3, 0.75
 """Enclosure below which no pools are sought, and above which a joined pool is marrow."""
 SHORE_RANGE, LOW_SHORE = (20, 160), 135
-"""A shore's height is clipped to a range, so that its mean says how much of it is wall; below the second, pools join."""
+"""Shores are clipped to a range, so that their mean says how much is wall. Below the second, pools join."""
 SKIN, IN_THE_OPEN = 3.0, 0.4
 """What has more than this share of air within that distance is the table, a splint or a wire, not a bone."""
 CORTEX, MARROW = np.uint8(1), np.uint8(2)
