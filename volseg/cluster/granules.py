@@ -15,7 +15,8 @@ NORMS = {"hyperdiamond": 1.0, "hypersphere": 2.0, "hypercube": math.inf}
 ROUNDING = 1e-9  # of a radius: a part that touches the boundary from within still counts as held
 RIVALS = 128  # granules that `predict` lists around each one; a sample that needs more is compared with all
 BATCH = 1 << 16  # samples a thread predicts at a time
-BISECTIONS = 16  # finds a granularity to 1 part in 65,536 of the samples' width
+RUNG, RUNGS = 0.8, 100  # the ratio and most steps of the descent to a granularity
+BISECTIONS = 8  # between two rungs: finds it to 0.1 %
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,16 +102,25 @@ def fit_granules(samples: np.ndarray, granularity: float, shape: str = "hypersph
 
 
 def granularity_for(samples: np.ndarray, count: int, shape: str = "hypersphere") -> float:
-    """A granularity at which `fit_granules` gives `count` granules, or the nearest count that bisection meets."""
+    """The least granularity found at which `fit_granules` gives `count` granules, or else the nearest count."""
     samples, norm = np.ascontiguousarray(samples, np.float64), _norm(shape)
-    low, high = 0.0, float(np.linalg.norm(np.ptp(samples, axis=0), norm))
-    tried = [(count - 1, high)]
+    counts: dict[float, int] = {}
+
+    def count_at(granularity: float) -> int:
+        counts[granularity] = len(_grow(samples, granularity, norm, 2 * count + 2)[1])
+        return counts[granularity]
+
+    # The count does not rise steadily, so go past it for three rungs before narrowing down.
+    for rung in np.linalg.norm(np.ptp(samples, axis=0), norm) * RUNG ** np.arange(RUNGS):
+        count_at(float(rung))
+        if min(list(counts.values())[-3:]) > count:
+            break
+    high = min(granularity for granularity, found in counts.items() if found <= count)
+    low = high * RUNG
     for _ in range(BISECTIONS):
         middle = (low + high) / 2
-        found = len(_grow(samples, middle, norm, 2 * count)[1])
-        tried.append((abs(found - count), middle))
-        low, high = (middle, high) if found > count else (low, middle)
-    return min(tried)[1]
+        low, high = (middle, high) if count_at(middle) > count else (low, middle)
+    return min(counts, key=lambda granularity: (abs(counts[granularity] - count), granularity))
 
 
 def _norm(shape: str) -> float:

@@ -12,7 +12,12 @@ UNNAMED = -1
 
 
 def join(
-    pairs: np.ndarray, link_sums: np.ndarray, node_sums: np.ndarray, rule: int, names: np.ndarray | None = None
+    pairs: np.ndarray,
+    link_sums: np.ndarray,
+    node_sums: np.ndarray,
+    rule: int,
+    names: np.ndarray | None = None,
+    apart: np.ndarray | None = None,
 ) -> MergeTree:
     """Join the nodes of a graph, the earliest meeting first, until no link is left.
 
@@ -27,18 +32,29 @@ def join(
         One of the rules in `volseg.cluster.linkage`.
     names : (n,) integers, optional
         Priors: nodes of one name are joined at every level, nodes of different names at none. -1 is no name.
+    apart : (p, 2) integers, optional
+        Only these pairs of names are kept apart, not all.
     """
     count = len(node_sums)
     names = np.full(count, UNNAMED) if names is None else names
+    named = np.flatnonzero(names != UNNAMED)
+    distinct, ranks = np.unique(names[named], return_inverse=True)
+    numbers = np.full(count, UNNAMED)
+    numbers[named] = ranks
+    barred = ~np.eye(len(distinct), dtype=bool)
+    if apart is not None:
+        first, second = np.searchsorted(distinct, apart).T
+        barred[:] = False
+        barred[first, second] = barred[second, first] = True
     kept, absorbed, heights = _join(
         np.array(pairs, np.int64).reshape(-1),
         np.array(link_sums, np.float64, order="C"),
         np.array(node_sums, np.float64, order="C"),
         rule,
-        np.array(names, np.int64),
+        numbers,
+        barred,
     )
     order = np.argsort(heights, kind="stable")
-    named = np.flatnonzero(names != UNNAMED)
     named = named[np.argsort(names[named], kind="stable")]
     same = names[named[1:]] == names[named[:-1]]
     priors = np.column_stack([named[:-1][same], named[1:][same]])
@@ -51,7 +67,7 @@ def join(
 
 @kernel
 def _join(
-    ends: np.ndarray, links: np.ndarray, nodes: np.ndarray, rule: int, names: np.ndarray
+    ends: np.ndarray, links: np.ndarray, nodes: np.ndarray, rule: int, names: np.ndarray, barred: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The joins in the order made. Link e has ends 2e and 2e + 1; each node chains its ends through `following`."""
     first, degree = np.full(len(nodes), -1), np.zeros(len(nodes), np.int64)
@@ -67,18 +83,22 @@ def _join(
 
     kept, absorbed, heights = np.empty(len(nodes), np.int64), np.empty(len(nodes), np.int64), np.empty(len(nodes))
     formed, joins = np.full(len(nodes), -np.inf), 0
+    alias = np.arange(len(barred))  # the name that each name has become
     while queue:
         queued, link = heapq.heappop(queue)
         if not alive[link] or queued != due[link]:
             continue
         a, b = ends[2 * link], ends[2 * link + 1]
-        if names[a] != names[b] and min(names[a], names[b]) != UNNAMED:
+        both_named = min(names[a], names[b]) != UNNAMED
+        if both_named and barred[alias[names[a]], alias[names[b]]]:
             continue
         # The larger group's links are not revisited when it grows, so look again now.
         due[link] = height(rule, nodes[a], nodes[b], links[link])
         if due[link] > queued:
             heapq.heappush(queue, (due[link], link))
             continue
+        if both_named:
+            _merge_names(alias[names[a]], alias[names[b]], alias, barred)
         if degree[a] < degree[b]:
             a, b = b, a
         formed[a] = max(due[link], formed[a], formed[b])
@@ -108,6 +128,15 @@ def _join(
                 heapq.heappush(queue, (due[link], link))
             end = after
     return kept[:joins], absorbed[:joins], heights[:joins]
+
+
+@kernel
+def _merge_names(kept: int, absorbed: int, alias: np.ndarray, barred: np.ndarray) -> None:
+    for name in range(len(alias)):
+        if alias[name] == absorbed:
+            alias[name] = kept
+        if barred[absorbed, name]:
+            barred[kept, name] = barred[name, kept] = True
 
 
 @kernel

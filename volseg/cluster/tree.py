@@ -26,6 +26,17 @@ class MergeTree:
         children, used = _link_up(leaves, np.ascontiguousarray(pairs, np.int64))
         return cls(leaves, children, heights[used])
 
+    def links(self) -> np.ndarray:
+        """A pair of leaves for each join, one from either side: the inverse of `from_links`."""
+        leaf = np.r_[np.arange(self.leaves), self.children[:, 0]]
+        while not np.array_equal(leaf, deeper := leaf[leaf]):
+            leaf = deeper
+        return leaf[self.children]
+
+    def contacts(self, pairs: np.ndarray) -> np.ndarray:
+        """As `links`, but for each join the first of `pairs` that it unites, if it unites any."""
+        return _contacts(self.leaves, self.links(), np.ascontiguousarray(pairs, np.int64))
+
     def joins_at(self, level: float) -> int:
         """How many joins lie at or below a level."""
         return int(np.searchsorted(self.heights, level, side="right"))
@@ -55,6 +66,29 @@ def _link_up(leaves: int, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             used[joins] = row
             joins += 1
     return children[:joins], used[:joins]
+
+
+@kernel
+def _contacts(leaves: int, links: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    # Hanging the smaller set under the larger keeps every climb short, however deep the tree.
+    above, since, size = np.arange(leaves), np.full(leaves, len(links)), np.ones(leaves, np.int64)
+    for row in range(len(links)):
+        a, b = links[row, 0], links[row, 1]
+        while above[a] != a or above[b] != b:
+            a, b = above[a], above[b]
+        if size[a] < size[b]:
+            a, b = b, a
+        above[b], since[b], size[a] = a, row, size[a] + size[b]
+    for pair in range(len(pairs) - 1, -1, -1):
+        a, b, row = pairs[pair, 0], pairs[pair, 1], len(links)
+        while a != b:
+            if since[a] > since[b]:
+                a, b = b, a
+            row = since[a]
+            a = above[a] if row < len(links) else b
+        if row < len(links):
+            links[row, 0], links[row, 1] = pairs[pair, 0], pairs[pair, 1]
+    return links
 
 
 @kernel
