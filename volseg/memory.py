@@ -12,6 +12,8 @@ WORK_BYTES = 10
 """Per voxel, beside the scan itself, to separate it in memory and write or measure its labels."""
 TRIFLE = 100e6
 """Bytes that are taken without asking, since asking costs an import."""
+LIBRARY_BYTES = 400e6
+"""What libraries and the threads' blocks add to a small process."""
 FRUGAL = 2e9
 """Bytes. Where the user has chosen a chunked format, work that needs more is done on disk even if it would fit."""
 CGROUPS = Path("/sys/fs/cgroup")

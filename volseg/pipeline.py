@@ -12,8 +12,8 @@ import numpy as np
 
 from volseg import memory
 from volseg.blocks import Progress, Workspace
-from volseg.distributed.lazy import Unread, as_any_volume, default_client, is_dask
-from volseg.errors import VolsegError, import_extra
+from volseg.distributed.lazy import Unread, as_any_volume, default_client, is_dask, require_extra
+from volseg.errors import VolsegError
 from volseg.io.inputs.source import Request
 from volseg.io.scans import load_labels, open_scan
 from volseg.seeds import Seeds
@@ -102,8 +102,7 @@ def segment(
     on_disk = on_disk or not (volume.in_memory and memory.fits(memory.work_bytes(volume.grid.shape, 0)))
     mask, workspace, kind = _as_mask(mask, volume, on_disk), Workspace(threads, progress), Segmentation
     if on_disk:
-        for module in ("zarr", "dask.array", "locket"):
-            import_extra(module, "dask")
+        require_extra()
         from volseg.distributed.segmentation import LargeSegmentation
         from volseg.distributed.staging import copied, staged
         from volseg.distributed.workspaces import open_workspace

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import json
+import math
 from typing import TYPE_CHECKING, Any
 
 import click
 
-import volseg
 from volseg.cli.scan_options import scan_options
 
 if TYPE_CHECKING:
@@ -30,7 +30,10 @@ def info(scan: str, as_json: bool, **options: Any) -> None:
       volseg info export.zip --series 3 --json
       volseg info part.raw --shape 512,512,300 --dtype uint16 --spacing 0.02
     """
-    facts = _facts(volseg.load(scan, **options))
+    from volseg.distributed.lazy import open_volume
+    from volseg.io.inputs.source import Request
+
+    facts = _facts(open_volume(scan, Request(**options)))
     click.echo(json.dumps(facts, indent=2) if as_json else _text(facts))
 
 
@@ -52,8 +55,8 @@ def _facts(volume: Volume) -> dict[str, Any]:
         "orientation": "".join(letter for _, letter in nearest),
         "oblique": sum(abs(part) > OBLIQUE for part in direction) > 3,
         "dtype": volume.array.dtype.name,
-        "bytes": volume.array.nbytes,
-        "range": (volume.array.min().item(), volume.array.max().item()),
+        "bytes": math.prod(grid.shape) * volume.array.dtype.itemsize,
+        "range": (volume.array.min().item(), volume.array.max().item()) if volume.in_memory else None,
         "notes": volume.notes,
     }
 
@@ -61,13 +64,16 @@ def _facts(volume: Volume) -> dict[str, Any]:
 def _text(facts: dict[str, Any]) -> str:
     from volseg.io.inputs.source import by
 
-    low, high = facts["range"]
+    intensities = "not read: the scan is too large"
+    if facts["range"]:
+        low, high = facts["range"]
+        intensities = f"{low:g} to {high:g}" if low < high else f"{low:g} everywhere: the scan is blank"
     rows = {
         "Format": facts["format"] + (f", {facts['files']:,} files" if facts["files"] > 1 else ""),
         "Modality": facts["modality"],
         "Size": f"{by(facts['size'])} voxels of {facts['dtype']}, {facts['bytes'] / 1e6:,.1f} MB",
         "Voxel size": f"{by(facts['spacing'])} mm" if facts["spacing_known"] else "unknown",
-        "Intensities": f"{low:g} to {high:g}" if low < high else f"{low:g} everywhere: the scan is blank",
+        "Intensities": intensities,
     }
     if facts["spacing_known"]:
         rows["Extent"] = by([n * size for n, size in zip(facts["size"], facts["spacing"], strict=True)]) + " mm"

@@ -147,6 +147,8 @@ def _run(scan: str, paths: list[str], scan_copy: str | None, later: list[str], o
             say(f"Wrote {path}", options)
         except VolsegError as error:  # the other outputs still keep the work
             faults.append(str(error))
+    if not volume.in_memory and any(map(_is_table, paths + later)) and "surface_area" not in result.table():
+        say("The table has no areas, contacts, gaps or voids: they need all the labels in memory.", options)
     if faults:
         raise VolsegError("; ".join(faults))
     if not own and not later:

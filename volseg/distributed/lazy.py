@@ -9,13 +9,14 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any
+from uuid import uuid4
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from volseg import memory
 from volseg.blocks import BLOCK, whole
-from volseg.errors import VolsegError
+from volseg.errors import VolsegError, import_extra
 from volseg.io.inputs.choosing import choose_volume
 from volseg.io.inputs.source import Request, Source, by, voxel_type
 from volseg.io.scans import Spacing, as_volume, open_scan, read_volume, respaced, triple
@@ -26,14 +27,28 @@ SLAB_SHARE = 0.2
 
 
 class Lazy:
-    """An array that is read by boxes, by slices in turn, or whole if it fits."""
+    """An array that is read by indexing, by slices in turn, or whole if it fits."""
 
     shape: tuple[int, ...]
     dtype: np.dtype
     ndim = 3
 
-    def __getitem__(self, box: Box) -> np.ndarray:
+    def read(self, box: Box) -> np.ndarray:
         raise NotImplementedError
+
+    def __getitem__(self, key: Any) -> np.ndarray:
+        if isinstance(key, tuple) and len(key) == self.ndim and all(map(_is_span, key, self.shape)):
+            return self.read(key)
+        return self.to_dask()[key].compute(scheduler="threads")
+
+    def to_dask(self) -> Any:
+        import dask.array as da
+
+        def block(block_info: Any) -> np.ndarray:  # a closure, so that the graph keeps the files
+            return self.read(tuple(slice(*span) for span in block_info[None]["array-location"]))
+
+        chunks = da.core.normalize_chunks(2 * BLOCK, self.shape)
+        return da.map_blocks(block, chunks=chunks, meta=np.empty((0, 0, 0), self.dtype), name=f"volseg-{uuid4()}")
 
     @property
     def nbytes(self) -> int:
@@ -48,6 +63,12 @@ class Lazy:
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         memory.require(self.nbytes, f"an array of {by(self.shape[::-1])} voxels")
         return np.asarray(self[whole(self.shape)], dtype)
+
+
+def _is_span(part: Any, length: int) -> bool:
+    if not isinstance(part, slice) or part.step or None in (part.start, part.stop):
+        return False
+    return bool(0 <= part.start <= part.stop <= length)
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +113,14 @@ def default_client() -> Any:
     return None
 
 
+def require_extra() -> None:
+    try:
+        for module in ("zarr", "dask.array", "locket"):
+            import_extra(module, "dask")
+    except VolsegError as error:
+        raise VolsegError(f"to work on disk, as a scan that does not fit memory must, {error}") from error
+
+
 def open_volume(path: str | PathLike[str], request: Request, *, lazy: bool = False, frugal: bool = False) -> Volume:
     """A scan, loaded if there is memory to separate it. Otherwise, or if `lazy`, its array is `Unread`."""
     with open_scan(path, replace(request, spacing=triple(request.spacing))) as source:
@@ -111,9 +140,7 @@ def as_any_volume(scan: Any, spacing: Spacing | None, *, lazy: bool) -> Volume:
         return open_volume(scan, Request(triple(spacing)), lazy=lazy)
     array: Any = scan.array if isinstance(scan, Volume) else scan
     if type(array).__module__.startswith("zarr."):
-        from dask.array import from_zarr
-
-        array = from_zarr(array)
+        array = import_extra("dask.array", "dask").from_zarr(array)
     if is_dask(array):
         array = getattr(array, "data", array)  # of an xarray
         if any(map(math.isnan, array.shape)):
@@ -134,4 +161,6 @@ def as_any_volume(scan: Any, spacing: Spacing | None, *, lazy: bool) -> Volume:
 
 def _suits_memory(shape: tuple[int, ...], dtype: np.dtype, frugal: bool) -> bool:
     needed = memory.work_bytes(shape, dtype.itemsize)
-    return not (frugal and needed > memory.FRUGAL) and memory.fits(needed)
+    if frugal and needed > memory.FRUGAL:
+        return False
+    return needed < memory.TRIFLE or memory.fits(needed + memory.LIBRARY_BYTES)

@@ -85,10 +85,12 @@ class ScratchArray(Lazy):
         return zarr.open_array(self.path, mode="r+", zarr_format=3)
 
     def __setitem__(self, box: Box, values: np.ndarray) -> None:
+        for s, size, n in zip(box, self.chunks, self.shape, strict=True):
+            assert s.start % size == 0 and (s.stop % size == 0 or s.stop == n), "two tasks could write one chunk"
         if values.any():  # each chunk is written once, so zeros are there already
             self._zarr[box] = values
 
-    def __getitem__(self, box: Box) -> np.ndarray:
+    def read(self, box: Box) -> np.ndarray:
         values, plane = np.zeros(extent(box), self.dtype), self.chunks[1:]
         plane_bytes = math.prod(plane) * self.dtype.itemsize
         spans = [range(s.start // n, -(-s.stop // n)) for s, n in zip(box, self.chunks, strict=True)]

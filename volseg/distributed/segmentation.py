@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from volseg import memory
-from volseg.blocks import BLOCK
 from volseg.colours import choose_colours
 from volseg.distributed import measures
 from volseg.distributed.overview import Overview, is_drawn_whole
@@ -23,7 +22,7 @@ from volseg.segmentation import Segmentation
 
 
 class LargeSegmentation(Segmentation):
-    """`labels`, `materials` and `context` are Dask arrays, and `volume.array` is read by boxes.
+    """`labels`, `materials` and `context` are Dask arrays, and `volume.array` reads what it is indexed for.
 
     They lie in a scratch folder, which lasts as long as this object or any of them.
     """
@@ -34,11 +33,12 @@ class LargeSegmentation(Segmentation):
 
     @cached_property
     def labels(self) -> Any:  # type: ignore[override]
-        return _as_dask(self._stored)
+        return self._stored.to_dask()
 
     @property
     def materials(self) -> Any:
-        return _as_dask(super().materials)
+        stored: Any = super().materials
+        return stored.to_dask()
 
     @cached_property
     def colours(self) -> np.ndarray:
@@ -80,13 +80,3 @@ class LargeSegmentation(Segmentation):
             outputs.save_scan(replace(self.volume, array=self._stored), path)
         else:
             outputs.save(self if kind.streams else self.in_memory(), path)
-
-
-def _as_dask(stored: Any) -> Any:
-    import dask.array as da
-
-    def read(block_info: Any) -> np.ndarray:  # a closure, so that the graph keeps the files
-        return stored[tuple(slice(*span) for span in block_info[None]["array-location"])]
-
-    chunks = da.core.normalize_chunks(3 * BLOCK, stored.shape)
-    return da.map_blocks(read, chunks=chunks, meta=np.empty((0, 0, 0), stored.dtype))

@@ -90,7 +90,7 @@ class _Repaired(Lazy):
     limits: tuple[float, float] | None
     padded: bool
 
-    def __getitem__(self, box: Box) -> np.ndarray:
+    def read(self, box: Box) -> np.ndarray:
         values = self.array[box]
         if self.limits:
             repairs.make_finite(values, *self.limits)

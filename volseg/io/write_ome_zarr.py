@@ -42,11 +42,12 @@ def write_labels(labelmap: LabelMap, path: Path, labels: Any = None, workspace: 
     unit = ome_zarr.unit_of(scan.files[0]) if scan and scan.format == ome_zarr.FORMAT and scan.files else None
     unit = unit if unit and unit.endswith("meter") and millimetres(unit) else "millimeter"
     described: dict[str, Any] = {"version": VERSION, "source": {"image": "../../"}}
-    if listed := labelmap.structures[:MOST_COLOURS]:
+    named = {s.label for s in labelmap.structures if s.name != f"structure {s.label}"}
+    if listed := [s for rank, s in enumerate(labelmap.structures) if rank < MOST_COLOURS or s.label in named]:
         colours = labelmap.colours.tolist()
         described["colors"] = [{"label-value": s.label, "rgba": [*colours[s.label], 255]} for s in listed]
-    if named := [s for s in labelmap.structures if s.name != f"structure {s.label}"]:
-        described["properties"] = [{"label-value": s.label, "name": s.name} for s in named]
+    if named:
+        described["properties"] = [{"label-value": s.label, "name": s.name} for s in listed]
     attributes = _attributes(labelmap.grid, unit)
     attributes["ome"]["image-label"] = described
     image.attrs.update(attributes)

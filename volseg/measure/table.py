@@ -39,7 +39,7 @@ class Table(dict[str, np.ndarray]):
 def combine(tables: Mapping[str, Table]) -> Table:
     """The tables of several scans as one, with the scan's name in a first column."""
     scans = np.repeat(np.array(list(tables), object), [len(table["label"]) for table in tables.values()])
-    names = next(iter(tables.values()))
+    names = min(tables.values(), key=len)  # a scan beyond memory has fewer columns
     return Table(scan=scans, **{name: np.concatenate([table[name] for table in tables.values()]) for name in names})
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -40,13 +41,18 @@ class Frame:
 
 
 def open_folder(path: Path, request: Request) -> Source:
+    """The stores that hold this one count among its files, so that no output replaces them."""
+    return replace(_open_node(path, request), files=(path, *takewhile(is_zarr, path.resolve().parents)))
+
+
+def _open_node(path: Path, request: Request) -> Source:
     node = _opened(path)
     if hasattr(node, "shape"):
         for parent in path.resolve().parents[:2]:  # one level of an image, which knows its voxel size
             image = _multiscale(_opened(parent)) if is_zarr(parent) else {}
             for dataset in image.get("datasets", ()):
                 if (parent / dataset["path"]) == path.resolve():
-                    return replace(_open_level(parent, _opened(parent), dataset, request), files=(path,))
+                    return _open_level(parent, _opened(parent), dataset, request)
         return _source(path, node, getattr(node.metadata, "dimension_names", None), request.frame)
 
     if request.labels and "image-label" not in _ome(node) and "labels" in node:
@@ -58,16 +64,16 @@ def open_folder(path: Path, request: Request) -> Source:
             raise VolsegError("holds no image: it is a plate, or it is empty or was not finished")
         inner = {name: (by(m.shape[::-1]) if hasattr(m, "shape") else "image", name) for name, m in members.items()}
         name = choose_series(inner, request.series, what="images")
-        return replace(open_folder(path / name, replace(request, series=None)), files=(path,))
+        return _open_node(path / name, replace(request, series=None))
 
     datasets = _multiscale(node)["datasets"]
-    finest = source = _open_level(path, node, datasets[0], request)
+    source = _open_level(path, node, datasets[0], request)
     for dataset in datasets[1:] if request.enough_voxels else ():
         coarser = _open_level(path, node, dataset, request)
         if math.prod(coarser.grid.shape) < (request.enough_voxels or 0):
             break
         source = coarser
-    return replace(source, files=finest.files)
+    return source
 
 
 def is_zarr(path: Path) -> bool:
