@@ -11,7 +11,7 @@ from volseg.blocks import Store, Workspace, read
 from volseg.features import SMOOTHING
 from volseg.separate.coarse import Coarse, pooled
 from volseg.separate.joints import find_joints
-from volseg.separate.marrow import Scan, find_marrow
+from volseg.separate.marrow import AIR_BELOW, Scan, find_marrow
 from volseg.separate.phases import Bodies, Phases
 from volseg.separate.survey import Survey
 from volseg.volume import Box, Grid, Volume
@@ -20,7 +20,8 @@ AIR, FAT, SOFT_TISSUE, BONE = range(4)
 NAMES = ("air", "fat", "soft tissue", "bone")
 LEVELS = np.array([-1000.0, -100.0, 45.0, 400.0])
 """In Hounsfield units, as are the ranges that show a scan to be of a body:"""
-RANGES = {"air": (-1100, -850), "fat": (-130, -70), "between": (-55, 5), "muscle": (20, 80), "flesh": (-160, 120)}
+RANGES = {"fat": (-130, -70), "between": (-55, 5), "muscle": (20, 80), "flesh": (-160, 120)}
+AIR_RANGE = (-1100, -900)
 WATER_LEVELS = (0.0, 1024.0, 1000.0)
 """Where water may lie: unsigned files keep the scanner's offset."""
 HUMAN_VOXELS = (0.1, 8.0)
@@ -85,12 +86,17 @@ def water_level(survey: Survey, modality: str | None) -> float | None:
     """The intensity of water, if a scan is a calibrated CT of flesh with bone in it."""
     for water in WATER_LEVELS if modality in (None, "CT") else ():
         units = survey.intensity - np.float32(water)
-        share = {name: np.mean((units > low) & (units < high)) for name, (low, high) in RANGES.items()}
-        body = np.mean(units > -500)
-        fleshy = share["flesh"] > 0.3 * body and min(share["muscle"] / 5, share["fat"]) > 0.005 * body
-        # Noise round 0 has values like fat and muscle too, and an offset is a guess: so each needs a second sign.
-        signs = [share["between"] < min(share["fat"], share["muscle"]), share["air"] > 0.005 or modality == "CT"]
-        if fleshy and np.mean(units > 250) > 1e-4 and (all(signs) if water else any(signs)):
+        body = units > AIR_BELOW
+        if np.mean(units > 250) < 1e-4:
+            continue
+        # Every edge against air passes through the values of fat, so only flat samples count.
+        flat = units[body & (survey.gradient <= np.quantile(survey.gradient[body], 0.7))]
+        share = {name: np.mean((flat > low) & (flat < high)) for name, (low, high) in RANGES.items()}
+        fleshy = share["flesh"] > 0.3 and share["muscle"] > 0.03 and share["fat"] > 0.002
+        # Noise round 0 has such values too, and an offset is a guess: so each needs a further sign.
+        two_tissues = share["between"] < 0.6 * min(share["fat"], share["muscle"])
+        in_air = not body.all() and AIR_RANGE[0] < np.median(units[~body]) < AIR_RANGE[1]
+        if fleshy and (two_tissues and in_air if water else two_tissues or in_air or modality == "CT"):
             return water
     return None
 

@@ -10,12 +10,14 @@ from volseg.separate.bones import find_bones, water_level
 from volseg.separate.end_slices import even_ends
 from volseg.separate.phases import Phases, nearest_level
 from volseg.separate.sequences import find_tissues
-from volseg.separate.survey import Survey, find_levels, take_survey
+from volseg.separate.survey import Survey, edge_width, find_levels, take_survey
 from volseg.volume import Volume
 
 SMOOTHINGS = (SMOOTHING, 1.0, 1.6)
 """Blurs, in voxels, that are tried until the noise is low enough."""
 LEAST_CONTRAST_TO_NOISE = 8.0
+SHARP_EDGE, SOFTEST = 3.3, 3.0
+"""Voxels over which an edge of a sharp scan rises, and the most times that which is allowed for."""
 SURROUNDS = 0.85
 """A material that holds this share of the scan's border is the medium round the specimen."""
 STANDS_OUT = 8.0
@@ -41,7 +43,9 @@ def find_materials(volume: Volume, workspace: Workspace) -> tuple[Volume, Phases
         volume, survey = evened, take_survey(evened, smoothing, workspace)
         levels, noise = find_levels(survey)
     names = tuple(f"material {k}" for k in range(len(levels)))
-    return volume, Phases(levels, names, _solids(survey, levels), smoothing, noise), survey
+    softness = float(np.clip(edge_width(survey, levels) / SHARP_EDGE, 1, SOFTEST))
+    smoothing = max(smoothing, SMOOTHING * softness)
+    return volume, Phases(levels, names, _solids(survey, levels), smoothing, noise, softness=softness), survey
 
 
 def _with_specks(survey: Survey) -> np.ndarray:

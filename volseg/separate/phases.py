@@ -64,6 +64,8 @@ class Phases:
         What noise the blur leaves.
     context
         Those that surround the structures and are drawn faintly.
+    softness
+        How many times wider the scan's edges are than a sharp scan's. The lengths above grow with it.
     """
 
     levels: np.ndarray
@@ -72,8 +74,9 @@ class Phases:
     smoothing: float
     noise: float
     context: tuple[int, ...] = ()
+    softness: float = 1.0
 
-    likely_cut: ClassVar[tuple[float, float]] = (1.3, 1.0)
+    likely_cut: ClassVar[tuple[float, float]] = (1.6, 1.15)
     """Centre and spread of the heights at which bodies part. Joins inside one lie near 0, grazing contacts past 4."""
     splinter: ClassVar[float] = 0.0
     """A body below this share of a neighbour needs a plainer neck to count as a structure of its own."""
@@ -87,13 +90,14 @@ class Phases:
 
     def materials(self, volume: Volume, box: Box) -> np.ndarray:
         """The material (uint8) of each voxel of a box."""
-        outer = grown(box, EDGE_REACH)
+        outer = grown(box, self._edge_reach)
         return self._nearest(extract(volume, outer, self.smoothing).intensity, within(box, outer))[0]
 
     def classify(self, volume: Volume, box: Box) -> tuple[np.ndarray, np.ndarray]:
         """`materials`, and each voxel's purity (float32): 1 inside a material, less at an edge, near 0 in a seam."""
-        margin = int(CREASE_WIDTH) + 1
-        outer = grown(box, np.maximum((SEAM_LENGTH / volume.grid.aspect).astype(int) + margin, EDGE_REACH))
+        margin = int(CREASE_WIDTH * self.softness) + 1
+        seam_reach = (SEAM_LENGTH * self.softness / volume.grid.aspect).astype(int) + margin
+        outer = grown(box, np.maximum(seam_reach, self._edge_reach))
         samples, core = extract(volume, outer, self.smoothing), within(box, outer)
         material, purity = self._nearest(samples.intensity, core)
         if not np.isin(self.solid, np.arange(material.min(), material.max() + 1)).any():
@@ -105,13 +109,17 @@ class Phases:
         """Which bodies are no structure: a blur between a darker and a brighter material, or the air round it all."""
         between = (bodies.material > 0) & (bodies.material < len(self.levels) - 1)
         off_level = nearest_level(bodies.intensity, self.levels)[0] != bodies.material
-        coreless = (bodies.depth - THINNEST) * bodies.voxels < LEAST_CORE
-        blur = (between | off_level) & coreless & (bodies.contact > 0.1 * bodies.voxels)
+        coreless = (bodies.depth - THINNEST * self.softness) * bodies.voxels < LEAST_CORE * self.softness**4
+        blur = (between | off_level) & coreless & (bodies.contact > 0.1 * bodies.voxels / self.softness)
         return blur | (bodies.material == 0) & (bodies.border > 0.5)
 
     def adopts(self, material: np.ndarray, intensity: np.ndarray) -> np.ndarray:
         """Whether a scrap of some intensity is part of a structure that it touches, rather than of the background."""
         return (material > 0) & (intensity - self.levels[0] > 0.45 * (self.levels[material] - self.levels[0]))
+
+    @property
+    def _edge_reach(self) -> int:
+        return round(EDGE_REACH * self.softness)
 
     def _nearest(self, intensity: np.ndarray, core: Box) -> tuple[np.ndarray, np.ndarray]:
         material, purity = nearest_level(intensity[core], self.levels)
@@ -119,7 +127,9 @@ class Phases:
             between = np.flatnonzero((material > 0) & (material < len(self.levels) - 1))
             voxels = np.arange(intensity.size).reshape(intensity.shape)[core].ravel()[between]
             flat = (array.reshape(-1) for array in (intensity, material, purity))
-            _take_sides(between, voxels, *flat, filters.strides(intensity), self.levels.astype(np.float32))
+            _take_sides(
+                between, voxels, *flat, filters.strides(intensity), self.levels.astype(np.float32), self._edge_reach
+            )
         return material, purity
 
     def _seams(self, samples: Samples, margin: int) -> np.ndarray:
@@ -128,14 +138,19 @@ class Phases:
         sign = -1 if self.solid == (0,) else 1
         intensity, levels, aspect = sign * samples.intensity, sign * self.levels[::sign], samples.grid.aspect
         least = max(FAINTEST_CREASE * self.contrast, 2 * self.noise)
-        hollow = (filters.laplacian(intensity) > least) & (intensity > levels[0] + 0.25 * self.contrast)
+        hollow = (filters.laplacian(intensity) > least / self.softness**2) & (
+            intensity > levels[0] + 0.25 * self.contrast
+        )
         candidates = inner_voxels(hollow, margin)
-        valleys = find_valleys(intensity, candidates, aspect, CREASE_WIDTH)
-        slope = samples.gradient.ravel()[candidates] * min(samples.grid.spacing)
-        rise = valleys.walls - intensity.ravel()[candidates] - BLUNTEST_CREASE * slope - least
-        contrast = np.diff(levels, prepend=-np.inf)[nearest_level(valleys.walls, levels)[0]]
-        votes = (rise / (PLAIN_CREASE * contrast)).clip(0, 1)
-        return spread(intensity, valleys, votes, aspect, SEAM_LENGTH)
+        valleys = find_valleys(intensity, candidates, aspect, CREASE_WIDTH * self.softness)
+        slope = samples.gradient.ravel()[candidates] * min(samples.grid.spacing) * self.softness
+        # A thin dense wall stays below its level, but its steep edge tells the contrast.
+        walls = nearest_level(valleys.walls, levels)[0]
+        contrast = np.maximum(np.diff(levels, prepend=levels[0] - 1)[walls], EDGE_REACH * slope)
+        faintest = np.maximum(FAINTEST_CREASE * contrast, least)
+        rise = valleys.walls - intensity.ravel()[candidates] - BLUNTEST_CREASE * slope - faintest
+        votes = (rise / (PLAIN_CREASE * contrast)).clip(0, 1) * (walls > 0)
+        return spread(intensity, valleys, votes, aspect, SEAM_LENGTH * self.softness)
 
 
 def nearest_level(intensity: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -157,6 +172,7 @@ def _take_sides(
     purity: np.ndarray,
     stride: np.ndarray,
     levels: np.ndarray,
+    reach: int,
 ) -> None:
     """Give each voxel on an edge between a darker and a brighter material than its own to one of those two."""
     for k in range(len(rows)):
@@ -165,9 +181,9 @@ def _take_sides(
         for axis in range(3):
             rise = intensity[voxel + stride[axis]] - intensity[voxel - stride[axis]]
             uphill = stride[axis] if rise > 0 else -stride[axis]
-            if abs(rise) > 0.1 * (levels[own + 1] - levels[own - 1]):
-                foot = _edge_end(intensity, voxel, -uphill, -1, abs(rise) / 2)
-                top = _edge_end(intensity, voxel, uphill, 1, abs(rise) / 2)
+            if abs(rise) * reach > 0.4 * (levels[own + 1] - levels[own - 1]):
+                foot = _edge_end(intensity, voxel, -uphill, -1, abs(rise) / 2, reach)
+                top = _edge_end(intensity, voxel, uphill, 1, abs(rise) / 2, reach)
                 if top - foot > high - low:
                     low, high = foot, top
         darker = brighter = own
@@ -180,9 +196,9 @@ def _take_sides(
 
 
 @kernel
-def _edge_end(intensity: np.ndarray, voxel: int, step: int, sign: int, steepest: float) -> float:
+def _edge_end(intensity: np.ndarray, voxel: int, step: int, sign: int, steepest: float, reach: int) -> float:
     """The intensity at which an edge levels off, walking from a voxel."""
-    for _ in range(EDGE_REACH):
+    for _ in range(reach):
         change = sign * (intensity[voxel + step] - intensity[voxel])
         if change > 0:
             voxel += step

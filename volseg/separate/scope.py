@@ -56,4 +56,4 @@ def with_range(phases: Phases, survey: Survey, low: float, high: float) -> Phase
     found = {"below the range": 2 * low - typical, "the range": typical, "above the range": 2 * high - typical}
     names = tuple(name for name, used in zip(found, (low > least, True, high < most), strict=True) if used)
     levels = np.array([found[name] for name in names])
-    return Phases(levels, names, (names.index("the range"),), phases.smoothing, phases.noise)
+    return Phases(levels, names, (names.index("the range"),), phases.smoothing, phases.noise, softness=phases.softness)

@@ -12,7 +12,7 @@ import numpy as np
 from volseg import filters
 from volseg.parallel import kernel
 
-BLUNTEST_CREASE = 0.3
+BLUNTEST_CREASE = 0.28
 """A crease's walls rise by more than this many gradients; a bore or a fillet's do not."""
 FAN = np.radians([-40, -20, 0, 20, 40])
 """The rays of one vote, from straight ahead."""

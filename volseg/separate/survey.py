@@ -137,6 +137,15 @@ def find_levels(survey: Survey) -> tuple[np.ndarray, float]:
     return np.array(kept), noise
 
 
+def edge_width(survey: Survey, levels: np.ndarray) -> float:
+    """Voxels over which the sharper edges between two neighbouring materials rise, were they straight ramps."""
+    widths = []
+    for low, high in pairwise(levels):
+        slopes = survey.gradient[np.abs(survey.intensity - (low + high) / 2) < 0.1 * (high - low)] * survey.step
+        widths.append((high - low) / max(np.quantile(slopes, 0.7), 1e-30) if len(slopes) else 0.0)
+    return float(np.median(widths)) if widths else 0.0
+
+
 def _dips(curve: np.ndarray) -> list[int]:
     """The minima that an arch of more than 1 / DIP times their height parts from every lower one."""
     dips = []
