@@ -87,6 +87,15 @@ def test_only_what_surrounds_others_is_a_housing(balls):
     assert enclosing(balls((17, 20, 18, 14), (33, 20, 18, 8)).labels, [1, 2]) == []
 
 
+def test_context_that_holds_no_structure_is_left_out(balls):
+    class OnATable(LabelMap):
+        context = balls((14, 20, 18, 12), (40, 20, 18, 5)).labels > 0
+
+    bone = balls((14, 20, 18, 4))
+    outline = build_layers(OnATable(bone.labels, bone.grid), voxels=100_000).outline()
+    assert 25 < outline[:, 0].max() < 32
+
+
 def test_picking_sees_through_a_housing_and_undoes_exploding(balls):
     labelmap = balls((24, 20, 18, 17), (31, 20, 18, 5))
     drawn, backwards = build_layers(labelmap, Look(explode=0.5), 100_000), np.array([0, 1, 0])

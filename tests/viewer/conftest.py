@@ -1,3 +1,4 @@
+import sys
 import time
 
 import numpy as np
@@ -59,3 +60,10 @@ def replayed(three_beads):
         return again
 
     return check
+
+
+@pytest.fixture(scope="session")
+def render_command(three_beads):
+    """`volseg render` of the beads from the front. It heeds Ctrl-C even if the tests run as a background job."""
+    heed = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); import volseg.__main__"
+    return [sys.executable, "-c", heed, "render", three_beads, "--view", "front", "--quiet"]

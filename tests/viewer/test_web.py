@@ -9,7 +9,6 @@ import shutil
 import signal
 import socket
 import subprocess
-import sys
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -39,8 +38,8 @@ def browser(need, opengl):
 
 
 @pytest.fixture
-def served(opengl, three_beads):
-    command = [sys.executable, "-m", "volseg", "render", three_beads, "--web", "--view", "front", "--quiet"]
+def served(opengl, render_command):
+    command = [*render_command, "--web"]
     with subprocess.Popen(command, env=HEADLESS, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
         try:
             line = process.stdout.readline()
@@ -59,6 +58,8 @@ class Page:
         return self.browser.execute_script("return document.querySelector(arguments[0])?.textContent", selector) or ""
 
     def find(self, label):
+        if not self.browser.find_elements(CSS, "main img[src]"):  # trame's spinner is coloured too
+            return None
         screen = Image.open(io.BytesIO(self.browser.get_screenshot_as_png()))
         place = self.middle_of(screen.crop((300, 0, 690, 500)), label)
         return place and (place[0] + 300, place[1])

@@ -4,7 +4,6 @@ import os
 import shutil
 import signal
 import subprocess
-import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -27,7 +26,7 @@ def display(need):
 
 
 @pytest.fixture
-def window(opengl, display, three_beads, middle_of, until):
+def window(opengl, display, render_command, middle_of, until):
     environment = {**os.environ, "DISPLAY": display}
     environment.pop("VTK_DEFAULT_OPENGL_WINDOW", None)
 
@@ -42,17 +41,7 @@ def window(opengl, display, three_beads, middle_of, until):
     def click(place):
         do("mousemove", *place, "click", 1)
 
-    command = [
-        sys.executable,
-        "-m",
-        "volseg",
-        "render",
-        three_beads,
-        "--view",
-        "front",
-        "--size",
-        "{}x{}".format(*SIZE),
-    ]
+    command = [*render_command, "--size", "{}x{}".format(*SIZE)]
     with subprocess.Popen(
         command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
     ) as process:

@@ -118,7 +118,7 @@ def build_layers(labelmap: LabelMap, look: Look | None = None, voxels: int = DIS
     boxes, glassy = ndimage.find_objects(labels), set(look.glassy(labelmap))
     parts = [_Part(label, labels, boxes[label - 1]) for label in look.shown(labelmap)]
     if look.has_context() and (context := labelmap.context) is not None:
-        body = upright((context | (labelmap.labels > 0)).view(np.uint8), labelmap.grid)[0]
+        body = upright(_body(context, labelmap.labels > 0), labelmap.grid)[0]
         parts += [_Part(0, body, box) for box in ndimage.find_objects(body)]
     if not parts:
         return Layers(grid, {}, palette, {})
@@ -157,6 +157,14 @@ def build_layers(labelmap: LabelMap, look: Look | None = None, voxels: int = DIS
     sizes = squared_extent((highs - lows + grid.steps).T, grid)[::-1].T
     places = {part.label: Place(*place) for part, *place in zip(parts, middles, sizes, moves, strict=True)}
     return Layers(square, layers, palette, places, cut)
+
+
+def _body(context: np.ndarray, structures: np.ndarray) -> np.ndarray:
+    """The pieces of the context that hold a structure, filled. A scanner's table holds none."""
+    pieces, count = ndimage.label(context | structures)
+    kept = np.zeros(count + 1, np.uint8)
+    kept[pieces[structures if structures.any() else context]] = 1
+    return kept[pieces]
 
 
 def display_step(extent: np.ndarray, grid: Grid, voxels: int) -> float:
