@@ -1,0 +1,66 @@
+"""The drift of brightness that a receiver coil lays over an MRI, and the scan read with it undone."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from volseg.blocks import Store
+from volseg.separate.coarse import Coarse
+from volseg.volume import Box
+
+DEGREE = 3
+"""Of the polynomial that is the drift's logarithm. A higher one starts to follow the anatomy."""
+PAIRS, PAIR_REACH = 60_000, 8
+"""So many pairs of cells are compared, at most this many cells apart along each axis."""
+SAME_TISSUE = (0.3, 0.3, 0.2, 0.15, 0.1, 0.1, 0.07, 0.07, 0.07, 0.07)
+"""For each round of the fit, the log ratio left in a pair beyond which its cells count as different tissues."""
+ANATOMICAL = 0.05
+"""The deviation of a tissue's own log signal over the body. A drift no greater than this is left alone."""
+STIFFNESS = 1e-4
+"""The pull of every coefficient towards 0, for each pair: it holds the drift level where there is no tissue."""
+
+
+@dataclass(frozen=True, eq=False)
+class Undrifted:
+    """A scan with its signal above `air` divided by a gain."""
+
+    array: Store
+    gain: Coarse
+    air: float
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.array.shape
+
+    def __getitem__(self, box: Box) -> np.ndarray:
+        air = np.float32(self.air)
+        return (np.asarray(self.array[box], np.float32) - air) / self.gain.on(box) + air
+
+
+def fit_gain(signal: np.ndarray, even: np.ndarray) -> np.ndarray:
+    """The gain at every cell, with a median of 1, from those that lie inside `even` tissue of a positive signal.
+
+    Two cells near each other mostly hold the same tissue, so their ratio is the drift's. No levels need be known.
+    """
+    cells, rng = np.argwhere(even), np.random.default_rng(0)
+    first = cells[rng.integers(len(cells), size=PAIRS)]
+    second = (first + rng.integers(-PAIR_REACH, PAIR_REACH + 1, first.shape)).clip(0, np.array(even.shape) - 1)
+    first, second = (ends[even[tuple(second.T)]].T for ends in (first, second))
+
+    powers = np.array([p for p in product(range(DEGREE + 1), repeat=3) if 0 < sum(p) <= DEGREE])
+    z, y, x = (np.linspace(-1, 1, n)[:, None] ** powers[:, axis] for axis, n in enumerate(even.shape))
+    terms = z[first[0]] * y[first[1]] * x[first[2]] - z[second[0]] * y[second[1]] * x[second[2]]
+    ratios = np.log(signal[tuple(first)] / signal[tuple(second)])
+    coefficients = np.zeros(len(powers))
+    for tolerance in SAME_TISSUE:
+        weights = (1 + ((ratios - terms @ coefficients) / tolerance) ** 2) ** -2
+        pull = STIFFNESS * (weights.sum() + 1) * np.eye(len(powers))
+        coefficients = np.linalg.solve((terms.T * weights) @ terms + pull, (terms.T * weights) @ ratios)
+
+    field = (z[:, None] * y * coefficients) @ x.T
+    field *= max(0.0, 1 - ANATOMICAL**2 / (field[even].var() + 1e-12))
+    seen = field[even]
+    return np.exp(field.clip(seen.min(), seen.max()) - np.median(seen)).astype(np.float32)
