@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from volseg import filters
-from volseg.blocks import corner, grown, read, whole
+from volseg.blocks import corner, grown, read, whole, within
 from volseg.volume import Box, Grid, Volume
 
 SMOOTHING = 0.6
@@ -56,9 +56,14 @@ def extract(volume: Volume, box: Box | None = None, smoothing: float = SMOOTHING
     5
     """
     box = box or whole(volume.grid.shape)
-    sigma = smoothing / volume.grid.aspect
-    halo = filters.reach(sigma) + 1
-    intensity = filters.smooth(read(volume.array, grown(box, halo), np.float32), sigma)
+    outer = grown(box, 1)
+    intensity, core = smoothed(volume, outer, smoothing), within(box, outer)
     gradient = filters.gradient_magnitude(intensity, volume.grid.steps)
-    core = tuple(slice(h, -h) for h in halo)
     return Samples(intensity[core].copy(), gradient[core].copy(), box, volume.grid)
+
+
+def smoothed(volume: Volume, box: Box, smoothing: float = SMOOTHING) -> np.ndarray:
+    """The intensities alone."""
+    sigma = smoothing / volume.grid.aspect
+    outer = grown(box, filters.reach(sigma))
+    return np.ascontiguousarray(filters.smooth(read(volume.array, outer, np.float32), sigma)[within(box, outer)])

@@ -28,7 +28,7 @@ def smooth(block: np.ndarray, sigma: ArrayLike) -> np.ndarray:
         if radius:
             taps = np.exp(-0.5 * (np.arange(radius + 1) / width) ** 2)
             taps /= 2 * taps.sum() - taps[0]
-            blurred = block.copy()
+            blurred = np.empty_like(block)
             _convolve(block.reshape(-1), stride, taps.astype(np.float32), blurred.reshape(-1))
             block = blurred
     return block
@@ -50,21 +50,21 @@ def gradient_magnitude(block: np.ndarray, steps: np.ndarray) -> np.ndarray:
 
 def laplacian(block: np.ndarray) -> np.ndarray:
     """The sum of the second differences, in voxels. Spoils one voxel of halo."""
-    values, result = block.reshape(-1), block * np.float32(-6)
-    for stride in strides(block):
-        result.reshape(-1)[stride:] += values[:-stride]
-        result.reshape(-1)[:-stride] += values[stride:]
+    result = np.zeros_like(block)
+    _laplacian(block.reshape(-1), strides(block), result.reshape(-1))
     return result
 
 
 @kernel
 def _convolve(values: np.ndarray, stride: int, taps: np.ndarray, out: np.ndarray) -> None:
     margin = (len(taps) - 1) * stride
+    for i in range(min(margin, len(values))):
+        out[i], out[len(out) - 1 - i] = values[i], values[len(out) - 1 - i]
     for start in range(margin, len(values) - margin, 4096):  # a run that stays in the first cache for every tap
         run = out[start : min(start + 4096, len(values) - margin)]
-        centre = taps[0]
+        here, centre = values[start:], taps[0]
         for i in range(len(run)):
-            run[i] *= centre
+            run[i] = centre * here[i]
         for k in range(1, len(taps)):
             before, after, tap = values[start - k * stride :], values[start + k * stride :], taps[k]
             for i in range(len(run)):
@@ -73,11 +73,23 @@ def _convolve(values: np.ndarray, stride: int, taps: np.ndarray, out: np.ndarray
 
 @kernel
 def _gradient(values: np.ndarray, stride: np.ndarray, scale: np.ndarray, out: np.ndarray) -> None:
-    run = out[stride[0] : len(out) - stride[0]]
-    for axis in range(3):
-        before, after, factor = values[stride[0] - stride[axis] :], values[stride[0] + stride[axis] :], scale[axis]
-        for i in range(len(run)):
-            slope = (after[i] - before[i]) * factor
-            run[i] += slope * slope
+    z0, z1, y0, y1, x0, x1 = _neighbours(values, stride)
+    run, sz, sy, sx = out[stride[0] : len(out) - stride[0]], scale[0], scale[1], scale[2]
     for i in range(len(run)):
-        run[i] = np.sqrt(run[i])
+        z, y, x = (z1[i] - z0[i]) * sz, (y1[i] - y0[i]) * sy, (x1[i] - x0[i]) * sx
+        run[i] = np.sqrt(z * z + y * y + x * x)
+
+
+@kernel
+def _laplacian(values: np.ndarray, stride: np.ndarray, out: np.ndarray) -> None:
+    z0, z1, y0, y1, x0, x1 = _neighbours(values, stride)
+    run, here = out[stride[0] : len(out) - stride[0]], values[stride[0] :]
+    for i in range(len(run)):
+        run[i] = z0[i] + z1[i] + y0[i] + y1[i] + x0[i] + x1[i] - np.float32(6) * here[i]
+
+
+@kernel
+def _neighbours(values: np.ndarray, stride: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The array from its second slice on, shifted to each of the six neighbours."""
+    z, y = stride[0], stride[1]
+    return values[0:], values[2 * z :], values[z - y :], values[z + y :], values[z - 1 :], values[z + 1 :]

@@ -168,12 +168,14 @@ def _climb_block(
     phase = read(phases, outer, beyond="constant") & ~IN_SEAM
     if not phase.any():
         return np.zeros((0, 3), np.int32)
-    density = density_of(outer)
+    density = np.ascontiguousarray(density_of(outer), np.float32)
 
     offsets = neighbours @ filters.strides(phase)
     nearness = (1 / np.linalg.norm(neighbours * grid.aspect, axis=1)).astype(np.float32)
     steps = np.zeros(phase.shape, np.int32)
-    _steepest_steps(density.reshape(-1), phase.reshape(-1), offsets, nearness, steps.reshape(-1))
+    for own in range(1, phase.max() + 1):
+        if (mine := phase == own).any():
+            _steepest_steps(density.reshape(-1), mine.reshape(-1), offsets, nearness, steps.reshape(-1))
     core = np.zeros_like(phase)
     core[1:-1, 1:-1, 1:-1] = phase[1:-1, 1:-1, 1:-1]
     numbers = np.zeros(phase.shape, np.int32)
@@ -185,25 +187,33 @@ def _climb_block(
 
 @kernel
 def _steepest_steps(
-    density: np.ndarray, phase: np.ndarray, offsets: np.ndarray, nearness: np.ndarray, steps: np.ndarray
+    density: np.ndarray, mine: np.ndarray, offsets: np.ndarray, nearness: np.ndarray, steps: np.ndarray
 ) -> None:
-    """The offset to the neighbour of the same phase towards which density rises fastest; 0 at a maximum."""
-    margin, steepest = offsets[-1], np.empty(1024, np.float32)
-    for start in range(margin, len(density) - margin, len(steepest)):
-        length = min(len(steepest), len(density) - margin - start)
-        here, own, step = density[start:], phase[start:], steps[start:]
+    """For the voxels of one phase, the offset to the neighbour in it towards which density rises fastest.
+
+    Slopes of 0 or more sort as their bits do. With the neighbour's number in the lowest bits, one integer maximum
+    finds the way, which vectorises.
+    """
+    height = np.empty_like(density)
+    for i in range(len(density)):
+        height[i] = density[i] if mine[i] else np.float32(-1e30)
+    margin, best, half = offsets[-1], np.empty(512, np.int32), len(offsets) // 2
+    for start in range(margin, len(density) - margin, len(best)):
+        length = min(len(best), len(density) - margin - start)
+        here, own, step, present = height[start:], mine[start:], steps[start:], False
         for i in range(length):
-            steepest[i] = -1e-30
-        for k in range(len(offsets)):
-            offset, near = np.int32(offsets[k]), nearness[k]
-            there, other = density[start + offset :], phase[start + offset :]
-            # A plateau is crossed forwards only, so that it drains to few maxima and no climb goes round.
-            handicap = np.float32(1e-20 if offset < 0 else 0)
+            best[i], present = 0, present | own[i]
+        for k in range(half if present else 0):
+            back, forth, near = np.int32(k), np.int32(len(offsets) - 1 - k), nearness[k]
+            behind, ahead = height[start + offsets[back] :], height[start + offsets[forth] :]
             for i in range(length):
-                slope = (there[i] - here[i]) * near - handicap
-                better = (slope > steepest[i]) & (other[i] == own[i])
-                steepest[i] = slope if better else steepest[i]
-                step[i] = offset if better else step[i]
+                a = np.int32(np.float32((behind[i] - here[i]) * near).view(np.int32) & -32 | back)
+                b = np.int32(np.float32((ahead[i] - here[i]) * near).view(np.int32) & -32 | forth)
+                best[i] = max(best[i], max(a, b))
+        for i in range(length if present else 0):
+            # A plateau is crossed forwards only, so that it drains to few maxima and no climb goes round.
+            if own[i] and best[i] >= half:
+                step[i] = offsets[best[i] & 31]
 
 
 @kernel

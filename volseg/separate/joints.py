@@ -5,15 +5,16 @@ Intensities are Hounsfield units, and lengths millimetres.
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from volseg import filters
 from volseg.blocks import Store, Workspace, bounds, corner, grown, read, tiles, within
-from volseg.features import SMOOTHING, extract
+from volseg.features import SMOOTHING, smoothed
 from volseg.separate.marrow import MARROW, Scan
-from volseg.separate.seams import BLUNTEST_CREASE, Valleys, find_valleys, inner_voxels, spread
+from volseg.separate.seams import BLUNTEST_CREASE, Valleys, find_valleys, margin, spread
 from volseg.volume import Box
 
 GAP_WIDTH, GAP_LENGTH = 3.0, 8.0
@@ -31,8 +32,7 @@ WALL_HEIGHTS, WALL_FEET, WALL_VOTE = (60, 160), 400, 3.0
 """A double wall counts as it rises through a range above the marrow on both sides, which is below the second."""
 TUBE = (1.6, 1.3)
 """The Laplacian over the strongest curvature, from where a valley counts to where it counts in full."""
-COARSEST_VOXEL = 1.6
-"""A scan with larger voxels blurs a joint over as many of them as one with these does."""
+COARSEST_VOXEL = 1.1
 STRENGTH = 25.0
 """Purity falls by e^-this on a whole sheet of votes."""
 
@@ -48,24 +48,25 @@ def _purity(scan: Scan, parts: Store, purity: Store, block: Box) -> None:
     bone = parts[block] > 0
     if not bone.any():
         return
-    grid, box = scan.volume.grid, bounds(np.argwhere(bone) + corner(block))
-    margin = (WALL_WIDTH / _voxel(scan) / grid.aspect).astype(int) + 2
-    outer = grown(box, (2 * GAP_LENGTH / _voxel(scan) / grid.aspect).astype(int) + margin)
+    # Coarser voxels blur a joint over as many of them, so lengths go by the voxel from there on.
+    grid = scan.volume.grid
+    grid = replace(grid, spacing=tuple(np.array(grid.spacing) / max(1.0, min(grid.spacing) / COARSEST_VOXEL)))
+    scan = scan._replace(volume=replace(scan.volume, grid=grid))
+    box = bounds(np.argwhere(bone) + corner(block))
+    outer = grown(box, (2 * GAP_LENGTH / grid.steps).astype(int) + margin(grid.aspect, WALL_WIDTH / min(grid.spacing)))
     inside = (read(parts, outer) & MARROW).reshape(-1) > 0
-    seams = _gaps(scan, outer, inside, margin) + WALL_VOTE * _double_walls(scan, outer, inside, margin)
+    seams = _gaps(scan, outer, inside) + WALL_VOTE * _double_walls(scan, outer, inside)
     result = np.zeros(bone.shape, np.uint8)
     result[within(box, block)] = np.exp(-STRENGTH * seams[within(box, outer)]) * 254 + 1
     purity[block] = result * bone
 
 
-def _gaps(scan: Scan, box: Box, inside: np.ndarray, margin: np.ndarray) -> np.ndarray:
-    grid, voxel = scan.volume.grid, _voxel(scan)
+def _gaps(scan: Scan, box: Box, inside: np.ndarray) -> np.ndarray:
+    grid, voxel = scan.volume.grid, min(scan.volume.grid.spacing)
     # As little blur as the noise allows: a gap is often one voxel wide.
-    samples = extract(scan.volume, box, np.sqrt(scan.smoothing**2 - SMOOTHING**2))
-    intensity = samples.intensity
-    gaps, flat = _sheets(intensity, FAINTEST_GAP, intensity > GAP_FLOOR, margin, grid.aspect, GAP_WIDTH / voxel)
-    slope = samples.gradient.ravel()[gaps.voxels] * min(grid.spacing)
-    depth = gaps.walls - intensity.ravel()[gaps.voxels] - BLUNTEST_CREASE * slope - FAINTEST_GAP
+    intensity = smoothed(scan.volume, box, np.sqrt(scan.smoothing**2 - SMOOTHING**2))
+    gaps, flat = _sheets(intensity, FAINTEST_GAP, intensity > GAP_FLOOR, grid.aspect, GAP_WIDTH / voxel)
+    depth = gaps.walls - intensity.ravel()[gaps.voxels] - BLUNTEST_CREASE * gaps.slopes - FAINTEST_GAP
     votes = flat * _ramp(gaps.walls, *GAP_WALLS) * _ramp(depth / np.maximum(gaps.walls, 300), 0, PLAIN_GAP)
 
     carry = partial(spread, intensity, gaps, aspect=grid.aspect, length=GAP_LENGTH / voxel)
@@ -76,27 +77,23 @@ def _gaps(scan: Scan, box: Box, inside: np.ndarray, margin: np.ndarray) -> np.nd
     return seams
 
 
-def _double_walls(scan: Scan, box: Box, inside: np.ndarray, margin: np.ndarray) -> np.ndarray:
-    grid, voxel = scan.volume.grid, _voxel(scan)
-    dark = -extract(scan.volume, box, max(scan.smoothing, WALL_SMOOTHING / voxel)).intensity
-    walls, flat = _sheets(dark, FAINTEST_GAP * 2 / 3, dark < -GAP_WALLS[0], margin, grid.aspect, WALL_WIDTH / voxel)
-    across = np.round(walls.normals * WALL_WIDTH / voxel / grid.aspect).astype(int) @ filters.strides(dark)
+def _double_walls(scan: Scan, box: Box, inside: np.ndarray) -> np.ndarray:
+    grid, voxel = scan.volume.grid, min(scan.volume.grid.spacing)
+    dark = -smoothed(scan.volume, box, max(scan.smoothing, WALL_SMOOTHING / voxel))
+    walls, flat = _sheets(dark, FAINTEST_GAP * 2 / 3, dark < -GAP_WALLS[0], grid.aspect, WALL_WIDTH / voxel)
+    across = np.round(walls.normals * WALL_WIDTH / grid.steps).astype(int) @ filters.strides(dark)
     between = inside[walls.voxels + across] & inside[walls.voxels - across] & (walls.walls > -WALL_FEET)
     votes = flat * between * _ramp(walls.walls - dark.ravel()[walls.voxels], *WALL_HEIGHTS)
     return spread(dark, walls, votes, grid.aspect, WALL_LENGTH / voxel)
 
 
 def _sheets(
-    values: np.ndarray, least: float, where: np.ndarray, margin: np.ndarray, aspect: np.ndarray, width: float
+    values: np.ndarray, least: float, where: np.ndarray, aspect: np.ndarray, width: float
 ) -> tuple[Valleys, np.ndarray]:
     """Valleys, and how far each is a sheet (1) rather than a tube (0), such as a narrow marrow canal."""
     laplacian = filters.laplacian(values)
-    valleys = find_valleys(values, inner_voxels(where & (laplacian > least), margin), aspect, width)
+    valleys = find_valleys(values, where & (laplacian > least), aspect, width)
     return valleys, _ramp(laplacian.ravel()[valleys.voxels] / np.maximum(valleys.curvatures, 1), *TUBE)
-
-
-def _voxel(scan: Scan) -> float:
-    return min(*scan.volume.grid.spacing, COARSEST_VOXEL)
 
 
 def _ramp(values: np.ndarray, none: float, whole: float) -> np.ndarray:

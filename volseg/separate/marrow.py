@@ -8,16 +8,17 @@ Intensities are Hounsfield units, and lengths millimetres.
 
 from __future__ import annotations
 
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from volseg import filters
 from volseg.blocks import Store, Workspace, grown, read, tiles, within
 from volseg.cluster.joining import join
 from volseg.cluster.linkage import MEAN
-from volseg.features import extract
+from volseg.features import smoothed
 from volseg.separate.basins import Basins, find_basins
 from volseg.separate.coarse import Coarse, cell_factors, gather, pooled
 from volseg.separate.enclosure import enclosure
@@ -82,7 +83,7 @@ def find_marrow(scan: Scan, workspace: Workspace) -> tuple[Store, Coarse]:
 def _sharpen(scan: Scan, sharp: Store, box: Box) -> None:
     sigma = np.maximum(SHARPENING_SIZE / scan.volume.grid.steps, 0.8)  # a thick slice too has neighbours
     outer = grown(box, filters.reach(sigma))
-    intensity = extract(scan.volume, outer, scan.smoothing).intensity
+    intensity = smoothed(scan.volume, outer, scan.smoothing)
     clipped, core = intensity.clip(*SHARPENED), within(box, outer)
     detail = (clipped - filters.smooth(clipped, sigma))[core]
     sharp[box] = (intensity[core] + np.minimum(RIDGE_GAIN * detail, VALLEY_GAIN * detail)).clip(-3000, 3000)
@@ -126,6 +127,6 @@ def _fill(sharp: Store, airy: Coarse, parts: Store, block: tuple[Box, Basins]) -
     box, inside = block
     crest = read(sharp, grown(box, 1))
     for axis in range(3):
-        crest = np.maximum.reduce([crest.take(range(k, crest.shape[axis] - 2 + k), axis) for k in range(3)])
+        crest = reduce(np.maximum, np.moveaxis(sliding_window_view(crest, 3, axis), -1, 0))
     cortex = sharp[box] > (WALL_EDGE * crest).clip(*CORTEX_ABOVE)
     parts[box] = (inside.read(box) | cortex * CORTEX) * (airy.on(box) < IN_THE_OPEN)

@@ -9,9 +9,9 @@ import numpy as np
 
 from volseg import filters
 from volseg.blocks import grown, within
-from volseg.features import Samples, extract
+from volseg.features import smoothed
 from volseg.parallel import kernel
-from volseg.separate.seams import BLUNTEST_CREASE, find_valleys, inner_voxels, spread
+from volseg.separate.seams import BLUNTEST_CREASE, find_valleys, margin, spread
 from volseg.volume import Box, Volume
 
 EDGE_REACH = 4
@@ -91,18 +91,18 @@ class Phases:
     def materials(self, volume: Volume, box: Box) -> np.ndarray:
         """The material (uint8) of each voxel of a box."""
         outer = grown(box, self._edge_reach)
-        return self._nearest(extract(volume, outer, self.smoothing).intensity, within(box, outer))[0]
+        return self._nearest(smoothed(volume, outer, self.smoothing), within(box, outer))[0]
 
     def classify(self, volume: Volume, box: Box) -> tuple[np.ndarray, np.ndarray]:
         """`materials`, and each voxel's purity (float32): 1 inside a material, less at an edge, near 0 in a seam."""
-        margin = int(CREASE_WIDTH * self.softness) + 1
-        seam_reach = (SEAM_LENGTH * self.softness / volume.grid.aspect).astype(int) + margin
+        aspect = volume.grid.aspect
+        seam_reach = (SEAM_LENGTH * self.softness / aspect).astype(int) + margin(aspect, CREASE_WIDTH * self.softness)
         outer = grown(box, np.maximum(seam_reach, self._edge_reach))
-        samples, core = extract(volume, outer, self.smoothing), within(box, outer)
-        material, purity = self._nearest(samples.intensity, core)
+        intensity, core = smoothed(volume, outer, self.smoothing), within(box, outer)
+        material, purity = self._nearest(intensity, core)
         if not np.isin(self.solid, np.arange(material.min(), material.max() + 1)).any():
             return material, purity
-        seams = self._seams(samples, margin)[core]
+        seams = self._seams(intensity, aspect)[core]
         return material, (EDGE_PURITY + (1 - EDGE_PURITY) * purity) * np.exp(-SEAM_STRENGTH * seams)
 
     def scraps(self, bodies: Bodies) -> np.ndarray:
@@ -125,30 +125,27 @@ class Phases:
         material, purity = nearest_level(intensity[core], self.levels)
         if len(self.levels) > 2:
             between = np.flatnonzero((material > 0) & (material < len(self.levels) - 1))
-            voxels = np.arange(intensity.size).reshape(intensity.shape)[core].ravel()[between]
+            voxels = np.arange(intensity.size, dtype=np.int32).reshape(intensity.shape)[core].ravel()[between]
             flat = (array.reshape(-1) for array in (intensity, material, purity))
             _take_sides(
                 between, voxels, *flat, filters.strides(intensity), self.levels.astype(np.float32), self._edge_reach
             )
         return material, purity
 
-    def _seams(self, samples: Samples, margin: int) -> np.ndarray:
+    def _seams(self, intensity: np.ndarray, aspect: np.ndarray) -> np.ndarray:
         """Creases of a darker material between two bodies of a brighter one, carried on into their contact."""
         # Between two pores it is the other way round.
-        sign = -1 if self.solid == (0,) else 1
-        intensity, levels, aspect = sign * samples.intensity, sign * self.levels[::sign], samples.grid.aspect
+        intensity, levels = (-intensity, -self.levels[::-1]) if self.solid == (0,) else (intensity, self.levels)
         least = max(FAINTEST_CREASE * self.contrast, 2 * self.noise)
-        hollow = (filters.laplacian(intensity) > least / self.softness**2) & (
-            intensity > levels[0] + 0.25 * self.contrast
-        )
-        candidates = inner_voxels(hollow, margin)
-        valleys = find_valleys(intensity, candidates, aspect, CREASE_WIDTH * self.softness)
-        slope = samples.gradient.ravel()[candidates] * min(samples.grid.spacing) * self.softness
+        hollow = filters.laplacian(intensity) > least / self.softness**2
+        hollow &= intensity > float(levels[0] + 0.25 * self.contrast)
+        valleys = find_valleys(intensity, hollow, aspect, CREASE_WIDTH * self.softness)
+        slope = valleys.slopes * self.softness
         # A thin dense wall stays below its level, but its steep edge tells the contrast.
         walls = nearest_level(valleys.walls, levels)[0]
         contrast = np.maximum(np.diff(levels, prepend=levels[0] - 1)[walls], EDGE_REACH * slope)
         faintest = np.maximum(FAINTEST_CREASE * contrast, least)
-        rise = valleys.walls - intensity.ravel()[candidates] - BLUNTEST_CREASE * slope - faintest
+        rise = valleys.walls - intensity.ravel()[valleys.voxels] - BLUNTEST_CREASE * slope - faintest
         votes = (rise / (PLAIN_CREASE * contrast)).clip(0, 1) * (walls > 0)
         return spread(intensity, valleys, votes, aspect, SEAM_LENGTH * self.softness)
 

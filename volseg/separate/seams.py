@@ -5,6 +5,7 @@ The gradient is zero in the middle of a narrow gap, but the curvature across it 
 
 from __future__ import annotations
 
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,8 @@ from volseg.parallel import kernel
 
 BLUNTEST_CREASE = 0.28
 """A crease's walls rise by more than this many gradients; a bore or a fillet's do not."""
+WIDE_STEP = 2.1
+"""Voxels beyond which a thin wall could be stepped over, so that a nearer point is tried too."""
 FAN = np.radians([-40, -20, 0, 20, 40])
 """The rays of one vote, from straight ahead."""
 SEAM_SMOOTHING = 0.5
@@ -33,30 +36,38 @@ class Valleys(NamedTuple):
         The intensity of the lower of its two sides.
     curvatures
         The second difference across it. In a sheet that is all of the Laplacian, in a tube half.
+    slopes
+        The gradient, per voxel of the finest axis.
     """
 
     voxels: np.ndarray
     normals: np.ndarray
     walls: np.ndarray
     curvatures: np.ndarray
-
-
-def inner_voxels(mask: np.ndarray, margin: int | np.ndarray) -> np.ndarray:
-    """The flat indices of a mask, less those near its faces."""
-    inner = np.zeros_like(mask)
-    core = tuple(slice(m, -m) for m in np.broadcast_to(margin, 3))
-    inner[core] = mask[core]
-    return np.flatnonzero(inner)
+    slopes: np.ndarray
 
 
 def find_valleys(intensity: np.ndarray, candidates: np.ndarray, aspect: np.ndarray, width: float) -> Valleys:
-    """Look across the strongest curvature at each candidate, `width` voxels of the finest axis to each side.
+    """The valleys among a mask of candidates. Walls are sought `width` voxels of the finest axis to each side.
 
-    Candidates must lie more than `width` voxels inside the block.
+    The `margin` of the block is passed over.
     """
-    found = np.empty((len(candidates), 5), np.float32)
-    _look_across(intensity.reshape(-1), filters.strides(intensity), aspect, width, candidates, found)
-    return Valleys(candidates, found[:, :3], found[:, 3], found[:, 4])
+    inner = tuple(slice(m, -m) for m in margin(aspect, width))
+    voxels = np.zeros_like(candidates)
+    voxels[inner] = candidates[inner]
+    voxels, strides = np.flatnonzero(voxels), filters.strides(intensity)
+    # Most hollow voxels are only the foot of an edge, which a few lattice directions show at a tenth of the cost.
+    lattice = np.array([step for step in product((-1, 0, 1), repeat=3) if step > (0, 0, 0)])
+    lengths = np.maximum(np.round(0.8 * width / np.linalg.norm(lattice * aspect, axis=1)), 1).astype(np.int64)
+    voxels = voxels[_between_brighter(intensity.reshape(-1), voxels, lattice @ strides * lengths)]
+    found = np.empty((len(voxels), 6), np.float32)
+    _look_across(intensity.reshape(-1), strides, aspect, width, voxels, found)
+    return Valleys(voxels, found[:, :3], *found[:, 3:].T)
+
+
+def margin(aspect: np.ndarray, width: float) -> np.ndarray:
+    """Voxels along each axis that `find_valleys` looks past a candidate."""
+    return np.maximum(width / aspect, 1).astype(int) + 1
 
 
 def spread(intensity: np.ndarray, valleys: Valleys, votes: np.ndarray, aspect: np.ndarray, length: float) -> np.ndarray:
@@ -65,6 +76,7 @@ def spread(intensity: np.ndarray, valleys: Valleys, votes: np.ndarray, aspect: n
     An endless sheet of votes of 1 sums to about 1.
     """
     seams, voting = np.zeros_like(intensity), votes > 0
+    taper = (1 - (np.arange(int(length)) / length) ** 2) * 1.5 / (length * len(FAN))
     turns = np.column_stack([np.cos(FAN), np.sin(FAN)])
     _vote(
         intensity,
@@ -72,11 +84,22 @@ def spread(intensity: np.ndarray, valleys: Valleys, votes: np.ndarray, aspect: n
         valleys.normals[voting],
         votes[voting].astype(np.float32),
         aspect,
-        length,
+        taper,
         turns,
         seams,
     )
     return filters.smooth(seams, SEAM_SMOOTHING / aspect)
+
+
+@kernel
+def _between_brighter(values: np.ndarray, voxels: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    between = np.empty(len(voxels), np.bool_)
+    for row in range(len(voxels)):
+        at, wall = voxels[row], values[voxels[row]]
+        for k in range(len(offsets)):
+            wall = max(wall, min(values[np.uint64(at + offsets[k])], values[np.uint64(at - offsets[k])]))
+        between[row] = wall > values[at]
+    return between
 
 
 @kernel
@@ -99,13 +122,15 @@ def _look_across(
         zx = (values[at + sz + sx] + values[at - sz - sx] - values[at + sz - sx] - values[at - sz + sx]) / 4
         yx = (values[at + sy + sx] + values[at - sy - sx] - values[at + sy - sx] - values[at - sy + sx]) / 4
         z, y, x, found[row, 4] = _main_axis(zz, yy, xx, zy, zx, yx)
+        gz, gy = (values[at + sz] - values[at - sz]) / aspect[0], (values[at + sy] - values[at - sy]) / aspect[1]
+        found[row, 5] = np.sqrt(gz * gz + gy * gy + ((values[at + sx] - values[at - sx]) / aspect[2]) ** 2) / 2
         nz, ny, nx = z / aspect[0], y / aspect[1], x / aspect[2]
         length = np.sqrt(nz * nz + ny * ny + nx * nx)
         found[row, 0], found[row, 1], found[row, 2] = nz / length, ny / length, nx / length
         step = max(1.0, width * length)
         ahead = behind = -np.inf
-        for share in (0.6, 1.0):
-            away = max(1.0, share * step)
+        for nearer in range(1 if step < WIDE_STEP else 2):
+            away = 0.6 * step if nearer else step
             ahead = max(ahead, _interpolate(values, at, sz, sy, away * z, away * y, away * x))
             behind = max(behind, _interpolate(values, at, sz, sy, -away * z, -away * y, -away * x))
         found[row, 3] = min(ahead, behind)
@@ -146,7 +171,7 @@ def _vote(
     normals: np.ndarray,
     votes: np.ndarray,
     aspect: np.ndarray,
-    length: float,
+    taper: np.ndarray,
     turns: np.ndarray,
     seams: np.ndarray,
 ) -> None:
@@ -161,13 +186,14 @@ def _vote(
         size = np.sqrt(bz * bz + by * by + bx * bx) + 1e-30
         bz, by, bx = bz / size, by / size, bx / size
         az, ay, ax = by * nx - bx * ny, bx * nz - bz * nx, bz * ny - by * nz  # into the contact
-        vote = 1.5 * votes[row] / (length * len(turns))
+        vote = votes[row]
         for ray in range(len(turns)):
             dz = (turns[ray, 0] * az + turns[ray, 1] * bz) / aspect[0]
             dy = (turns[ray, 0] * ay + turns[ray, 1] * by) / aspect[1]
             dx = (turns[ray, 0] * ax + turns[ray, 1] * bx) / aspect[2]
-            for step in range(int(length)):
-                z, y, x = k + 0.5 + step * dz, j + 0.5 + step * dy, i + 0.5 + step * dx
+            z, y, x = k + 0.5, j + 0.5, i + 0.5
+            for step in range(len(taper)):
                 if not (0 <= z < depth and 0 <= y < height and 0 <= x < width):
                     break
-                seams[int(z), int(y), int(x)] += vote * (1 - (step / length) ** 2)
+                seams[np.uint32(z), np.uint32(y), np.uint32(x)] += vote * taper[step]
+                z, y, x = z + dz, y + dy, x + dx
