@@ -15,9 +15,9 @@ from volseg.separate.phases import Phases
 
 SPECK = 30
 """Voxels below which a body has no shape to judge."""
-TOLERANCE = 0.06
+TOLERANCE = 0.04
 """A partition survives while its number of structures changes by less than this share."""
-FINEST, COARSEST = -1.8, 5.0
+FINEST, COARSEST = -1.9, 4.0
 """The levels searched, in spreads from the likeliest cut. Below them nothing has joined yet, which lasts too."""
 SPLINTER_LEVELS = 2.0
 """How far above the default level a splinter is still taken for part of its neighbour."""
@@ -107,7 +107,7 @@ def _surviving(
     counts = (sizes[np.unique(tree.cut(len(tree.heights))[leaves])] >= least).sum() + np.arange(len(heights), -1, -1)
     scaled = np.tanh((heights - centre) / (2 * spread))
     low, high = longest_survival(
-        scaled, 1 / counts[:-1], np.tanh(FINEST / 2), np.tanh(COARSEST / 2), TOLERANCE, np.cbrt(counts)
+        scaled, 1 / counts[:-1], np.tanh(FINEST / 2), np.tanh(COARSEST / 2), TOLERANCE, np.sqrt(counts)
     )
     return centre + 2 * spread * np.arctanh([low, (low + high) / 2, high])
 

@@ -76,7 +76,7 @@ class Phases:
     context: tuple[int, ...] = ()
     softness: float = 1.0
 
-    likely_cut: ClassVar[tuple[float, float]] = (1.6, 1.15)
+    likely_cut: ClassVar[tuple[float, float]] = (2.0, 1.3)
     """Centre and spread of the heights at which bodies part. Joins inside one lie near 0, grazing contacts past 4."""
     splinter: ClassVar[float] = 0.0
     """A body below this share of a neighbour needs a plainer neck to count as a structure of its own."""
