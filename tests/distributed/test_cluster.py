@@ -54,6 +54,12 @@ def test_a_persisted_dask_array_uses_the_current_client(client, scan, expected):
     assert np.array_equal(result.labels.compute(), expected.labels)
 
 
+def test_bones_are_the_same(client):
+    on_cluster, held = volseg.segment("sample:knee", scheduler=client), volseg.segment("sample:knee")
+    assert np.array_equal(on_cluster.labels.compute(), held.labels)
+    assert np.array_equal(on_cluster.context.compute(), held.context)
+
+
 def test_killing_workers_changes_nothing(cluster, client, scan, expected):
     victims = dict(zip(("Climbing", "Writing level 0"), (w.pid for w in cluster.workers.values()), strict=True))
 

@@ -22,6 +22,7 @@ from volseg.cli.main import main
 from volseg.distributed import overview, staging
 from volseg.distributed.lazy import open_volume
 from volseg.distributed.scratch import Scratch, ScratchArray
+from volseg.distributed.workspaces import DiskWorkspace
 from volseg.io.inputs.source import Request
 from volseg.io.outputs import save_scan
 from volseg.separate.cuts import Cuts
@@ -83,8 +84,6 @@ def test_a_scan_that_does_not_fit_goes_to_disk_by_itself(scan, expected, kind, l
 
 @pytest.mark.parametrize("room", [4e5, 4e6])
 def test_thin_pieces_make_the_same_copy(scan, expected, room):
-    from volseg.distributed.workspaces import DiskWorkspace
-
     save_scan(expected.volume, "a.nii")
     unread = open_volume("a.nii", Request(), lazy=True).array
     copy = staging.copied(unread, DiskWorkspace(Scratch(".", 0), room, 2, None))
@@ -269,7 +268,7 @@ def test_indices_past_31_bits():
     """Touching beads fill the last slices of 2.4 billion voxels, and those in the far corner are separated."""
     near = (np.arange(21) - 10) ** 2
     bead = (near[:, None, None] + near[:, None] + near < 11**2) * np.uint8(200)
-    empty = da.zeros((1176, 1344, 1344), np.uint8, chunks=168)
+    empty = da.zeros((1176, 1344, 1344), dtype=np.uint8, chunks=168)
     beads = da.tile(da.from_array(np.tile(bead, (8, 8, 8))), (1, 8, 8))
     result = volseg.segment(da.concatenate([empty, beads]), box=(1218, 1343) * 3)
     assert len(result) == 6**3

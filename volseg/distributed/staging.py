@@ -40,23 +40,20 @@ def copied(array: Any, workspace: DiskWorkspace) -> Any:
         with array.opened() as source:
             if source.chunked is None and not source.by_range:
                 return copied(source.read(), workspace)
-            piece, read = _piece(source.dtype, grain_of(source), array.shape, workspace.room), reader_of(source)
-            target = workspace.zeros(array.shape, array.dtype, min(piece[0], BLOCK))
             # Only the chunked format is sure to be something that workers can open for themselves.
-            runner = workspace if source.chunked is not None else _local(workspace)
-            runner.map("Reading", partial(_copy, read, target), tiles(array.shape, piece))
+            runner = workspace.for_reading(array.shape, anywhere=source.chunked is not None)
+            piece = _piece(source.dtype, grain_of(source), array.shape, runner.room)
+            target = workspace.zeros(array.shape, array.dtype, min(piece[0], BLOCK))
+            runner.map("Reading", partial(_copy, reader_of(source), target), tiles(array.shape, piece))
     elif is_dask(array):
-        piece = _piece(array.dtype, array.chunksize, array.shape, workspace.room)
+        runner = workspace.for_reading(array.shape, anywhere=True)
+        piece = _piece(array.dtype, array.chunksize, array.shape, runner.room)
         target = workspace.zeros(array.shape, array.dtype, min(piece[0], BLOCK))
-        workspace.store(array.rechunk(piece), target)
+        runner.store(array.rechunk(piece), target)
     else:
         target = workspace.zeros(array.shape, array.dtype)
-        _local(workspace).map("Reading", partial(_copy, array.__getitem__, target), tiles(array.shape))
+        workspace.for_reading(array.shape).map("Reading", partial(_copy, array.__getitem__, target), tiles(array.shape))
     return target
-
-
-def _local(workspace: DiskWorkspace) -> Workspace:
-    return DiskWorkspace(workspace.scratch, workspace.room, workspace.threads, workspace.progress)
 
 
 def _piece(dtype: np.dtype, grain: Sequence[int], shape: Sequence[int], room: float) -> tuple[int, ...]:

@@ -21,14 +21,16 @@ from volseg.distributed.scratch import Scratch, ScratchArray
 from volseg.errors import VolsegError, import_extra
 from volseg.parallel import usable_cores
 
-SCRATCH_BYTES = 6
-"""Per voxel, beside the scan's copy, at the fullest: phase, purity and two of depth; or basins and 32-bit labels."""
+SCRATCH_BYTES = 7
+"""Per voxel, beside the scan's copy, at the fullest: phase, purity, two of depth, and the joints of bones."""
 PENCIL_BYTES, LEAST_TASK_BYTES = 8, 150e6
 """What one thread holds: per voxel of a row of blocks while depth is measured, and at least for any block."""
 THREADS_SHARE = 0.5
 """Of the free memory. The graph gets the rest."""
 MOST_IN_TASK, TASKS_PER_THREAD = 16, 4
 """Blocks in a task: a few seconds of work, unless that leaves a thread too few tasks to even out the load."""
+MOST_READERS = 4
+"""Threads that copy a scan in: the disk sets the pace, and each holds a large piece."""
 PATIENCE = 60
 """Seconds to wait for a cluster's first worker, or for running tasks to stop."""
 
@@ -53,10 +55,15 @@ def open_workspace(
     folder = Scratch(parent, padded * (dtype.itemsize + SCRATCH_BYTES))
     if scheduler is not None:
         return ClusterWorkspace(folder, scheduler, task_bytes(shape), threads, progress)
+    return on_threads(folder, shape, threads, progress)
+
+
+def on_threads(scratch: Scratch, shape: Sequence[int], threads: int | None, progress: Progress | None) -> DiskWorkspace:
+    """As many of this machine's threads as its memory has room for."""
     memory.require(task_bytes(shape) / THREADS_SHARE, "even a block at a time, this scan")
     room = THREADS_SHARE * memory.available_memory()
     threads = max(1, min(threads or usable_cores(), int(room / task_bytes(shape))))
-    return DiskWorkspace(folder, room / threads, threads, progress)
+    return DiskWorkspace(scratch, room / threads, threads, progress)
 
 
 class DiskWorkspace(Workspace):
@@ -82,6 +89,12 @@ class DiskWorkspace(Workspace):
 
     def _map(self, stage: str, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         return super().map(stage, function, items)
+
+    def for_reading(self, shape: Sequence[int], anywhere: bool = False) -> DiskWorkspace:
+        """The workspace that copies a scan in. Unless it can be read `anywhere`, that is in this process."""
+        threads = self.threads or 1
+        readers = min(threads, MOST_READERS)
+        return DiskWorkspace(self.scratch, self.room * threads / readers, readers, self.progress)
 
     def store(self, array: Any, target: ScratchArray) -> None:
         """Compute a Dask array whose chunks are made of whole chunks of `target`."""
@@ -133,6 +146,9 @@ class ClusterWorkspace(DiskWorkspace):
             each = memory.gigabytes(needed / THREADS_SHARE)
             raise VolsegError(f"this scan needs {each} for each thread of a worker; give them more, or fewer threads")
         super().__init__(scratch, room, threads, progress)
+
+    def for_reading(self, shape: Sequence[int], anywhere: bool = False) -> DiskWorkspace:
+        return self if anywhere else on_threads(self.scratch, shape, self.threads, self.progress).for_reading(shape)
 
     def store(self, array: Any, target: ScratchArray) -> None:
         array.store(target, lock=False, scheduler=self.client.get)
