@@ -141,7 +141,7 @@ def print_noise(sets: Sets, results: dict[str, dict[str, np.ndarray]]) -> None:
 def draw(sets: Sets, results: dict[str, dict[str, np.ndarray]], path: Path) -> None:
     import matplotlib.pyplot as plt
 
-    shown = {"multilevel": "CentroidLearning", "HDBSCAN": "HDBSCAN", "hypersphere*": "GranularClustering (count given)"}
+    shown = {"multilevel": "CentroidLearning", "HDBSCAN": "HDBSCAN", "hypersphere*": "GranularClustering*"}
     figure, rows = plt.subplots(len(sets), len(shown) + 1, figsize=(11, 2.4 * len(sets)), layout="constrained")
     for (survival, *panels), (name, (samples, _)) in zip(rows, sets.items(), strict=True):
         CentroidLearning().fit(samples).plot_survival(survival).set_title(name, loc="left")

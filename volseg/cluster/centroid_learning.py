@@ -154,8 +154,8 @@ class CentroidLearning(ClusterMixin, BaseEstimator):
             if count == self.n_clusters_:
                 label = f"{count} clusters survive for {survival:.2f}"
                 ax.plot(np.clip([low, high], *LEVELS), [count, count], color="C3", linewidth=4, label=label)
-                ax.legend()
-        ax.set(xlabel="level", ylabel="clusters", ylim=(0, None))
+                ax.legend(loc="upper right")
+        ax.set(xlabel="level", ylabel="clusters", ylim=(0, 1.25 * steps[0].n_clusters))
         ax.locator_params(axis="y", integer=True)
         return ax
 

@@ -91,8 +91,9 @@ class Granules:
 
 
 def fit_granules(samples: np.ndarray, granularity: float, shape: str = "hypersphere") -> Granules:
-    """Each row in turn joins its nearest granule if the radius stays within `granularity`, or starts a new one.
+    """Each row in turn joins the nearest granule that can take it within `granularity`, or starts a new one.
 
+    Trying only the very nearest would fringe every full granule with slivers.
     Takes time in proportion to samples times granules, and depends on the order of the rows.
     """
     if not granularity >= 0:
@@ -150,12 +151,15 @@ def _apart(samples: np.ndarray, sample: int, centres: np.ndarray, granule: int, 
 
 
 @kernel
-def _search_all(samples: np.ndarray, sample: int, centres: np.ndarray, radii: np.ndarray, norm: float) -> int:
+def _search_all(
+    samples: np.ndarray, sample: int, centres: np.ndarray, radii: np.ndarray, norm: float, granularity: float
+) -> int:
+    """The nearest of the granules whose join with a sample stays within `granularity`, or -1."""
     nearest, least = -1, math.inf
     for granule in range(len(radii)):
-        distance = _apart(samples, sample, centres, granule, norm) - radii[granule]
-        if distance < least:
-            nearest, least = granule, distance
+        apart = _apart(samples, sample, centres, granule, norm)
+        if apart - radii[granule] < least and (apart + radii[granule]) / 2 <= granularity:
+            nearest, least = granule, apart - radii[granule]
     return nearest
 
 
@@ -164,12 +168,9 @@ def _grow(samples: np.ndarray, granularity: float, norm: float, most: int) -> tu
     """Centres and radii. Gives up once there would be more than `most`."""
     centres, radii, count = np.empty((most, samples.shape[1])), np.zeros(most), 0
     for sample in range(len(samples)):
-        nearest = _search_all(samples, sample, centres, radii[:count], norm)
-        radius, share = math.inf, 0.0
+        nearest = _search_all(samples, sample, centres, radii[:count], norm, granularity)
         if nearest >= 0:
-            radius, share = _join(_apart(samples, sample, centres, nearest, norm), radii[nearest], 0.0)
-        if nearest >= 0 and radius <= granularity:
-            radii[nearest] = radius
+            radii[nearest], share = _join(_apart(samples, sample, centres, nearest, norm), radii[nearest], 0.0)
             for feature in range(samples.shape[1]):
                 centres[nearest, feature] += share * (samples[sample, feature] - centres[nearest, feature])
         elif count == most:
@@ -212,6 +213,6 @@ def _nearest(
                 nearest, least = rival, distance
         else:
             if len(radii) > rivals.shape[1]:
-                nearest = max(_search_all(samples, sample, centres, radii, norm), 0)
+                nearest = max(_search_all(samples, sample, centres, radii, norm, math.inf), 0)
         labels[sample] = nearest
     return labels
