@@ -8,7 +8,7 @@ import numpy as np
 
 from volseg.blocks import Workspace, bounds, corner, extent, grown, overlap, read, whole, within
 from volseg.cluster.joining import UNNAMED
-from volseg.separate.basins import Fields, Patch
+from volseg.separate.basins import NEIGHBOURS, Fields, Patch
 from volseg.separate.depth import squared_depth
 from volseg.separate.graph import Piece, assemble, piece_of
 from volseg.separate.hierarchy import SPECK, arrange
@@ -36,14 +36,18 @@ def apply_seeds(
     removing
         The number of the name that removes: its seeds claim nothing.
     """
+    voxels, names = _with_near_misses(separation, voxels, names)
     basins = separation.basins.at(voxels)
-    for name in np.unique(names[(basins == 0) & (names != removing)]):
-        own = names == name
-        if not separation.basins.at(voxels[own]).any():
-            separation = _claim(separation, voxels[own][0])
-        strays = voxels[own][separation.basins.at(voxels[own]) == 0]
-        if len(strays):
-            separation = _paint(separation, strays, separation.graph.materials[separation.basins.at(voxels[own]).max()])
+    found = np.isin(names, names[basins > 0])
+    # Names that have a structure go first, so that no claim takes their voxels.
+    for name in dict.fromkeys(np.r_[names[(basins == 0) & found], names[~found]].tolist()):
+        if name == removing:
+            continue
+        own = voxels[names == name]
+        if not separation.basins.at(own).any():
+            separation = _claim(separation, own[0])
+        if not (held := separation.basins.at(own)).all():
+            separation = _paint(separation, own[held == 0], separation.graph.materials[held.max()])
 
     basins = separation.basins.at(voxels)
     holders, counts = np.unique(np.unique(np.column_stack([basins, names]), axis=0)[:, 0], return_counts=True)
@@ -54,6 +58,18 @@ def apply_seeds(
     basin_names[separation.basins.at(voxels)] = names
     basin_names[0] = UNNAMED
     return separation, basin_names
+
+
+def _with_near_misses(separation: Separation, voxels: np.ndarray, names: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Add a seed inside each unseeded basin that a seed misses by one voxel, as a click on a thin bone does."""
+    basins, shape = separation.basins.at(voxels), separation.volume.grid.shape
+    steps = NEIGHBOURS[np.argsort(np.linalg.norm(NEIGHBOURS * separation.volume.grid.aspect, axis=1), kind="stable")]
+    around = (voxels[basins == 0, None] + steps).clip(0, np.array(shape) - 1)
+    near = separation.basins.at(around.reshape(-1, 3)).reshape(around.shape[:2])
+    rows, nearest = np.arange(len(near)), (near > 0).argmax(axis=1)
+    hit, first = np.unique(near[rows, nearest], return_index=True)
+    first = first[(hit > 0) & ~np.isin(hit, basins)]
+    return np.r_[voxels, around[first, nearest[first]]], np.r_[names, names[basins == 0][first]]
 
 
 def _divide(separation: Separation, basin: int, voxels: np.ndarray, names: np.ndarray) -> Separation:
