@@ -80,6 +80,7 @@ def scan(folder, side, kind):
 def timed(name, side, command, helpers=()):
     """Seconds per voxel."""
     start, peak, cpu = time.perf_counter(), 0, {}
+    before = sum(sum(p.cpu_times()[:2]) for p in helpers)
     process = psutil.Popen([sys.executable, *map(str, command)], stdout=subprocess.PIPE, text=True)
     while process.poll() is None:
         with suppress(psutil.Error):
@@ -91,7 +92,7 @@ def timed(name, side, command, helpers=()):
         sys.exit(f"{name} failed")
     print(
         f"{name:10} {side}^3  {seconds:6.1f} s  {seconds / side**3 * 1e9:5.0f} ns a voxel  "
-        f"{sum(cpu.values()):6.1f} s CPU  {peak / 1e9:5.2f} GB  {process.stdout.readline().strip()}",
+        f"{sum(cpu.values()) - before:6.1f} s CPU  {peak / 1e9:5.2f} GB  {process.stdout.readline().strip()}",
         flush=True,
     )
     return seconds / side**3

@@ -87,8 +87,7 @@ class Segmentation(LabelMap):
     @property
     def materials(self) -> np.ndarray:
         """The material of each voxel, as an index into `material_names`; 0 is the darkest."""
-        materials: Any = self._cuts.separation.materials(self._run.workspace)
-        return materials
+        return np.asarray(self._cuts.separation.materials(self._run.workspace))
 
     @property
     def material_names(self) -> tuple[str, ...]:

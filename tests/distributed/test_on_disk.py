@@ -124,6 +124,8 @@ def test_corrections_and_materials(scan, expected):
     assert np.array_equal(on_disk.labels, corrected(expected).labels)
     assert np.array_equal(on_disk.volume.array[7, ::-3], scan[7, ::-3])
     assert np.array_equal(on_disk.materials, expected.materials)
+    held = on_disk.in_memory().at(level=1)
+    assert type(held.labels) is type(held.materials) is np.ndarray
 
 
 def test_repairs_are_those_of_loading(scan):

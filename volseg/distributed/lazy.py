@@ -9,7 +9,6 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any
-from uuid import uuid4
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -48,7 +47,7 @@ class Lazy:
             return self.read(tuple(slice(*span) for span in block_info[None]["array-location"]))
 
         chunks = da.core.normalize_chunks(2 * BLOCK, self.shape)
-        return da.map_blocks(block, chunks=chunks, meta=np.empty((0, 0, 0), self.dtype), name=f"volseg-{uuid4()}")
+        return da.map_blocks(block, chunks=chunks, meta=np.empty((0, 0, 0), self.dtype))
 
     @property
     def nbytes(self) -> int:

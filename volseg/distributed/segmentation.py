@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from volseg import memory
+from volseg.blocks import Workspace
 from volseg.colours import choose_colours
 from volseg.distributed import measures
 from volseg.distributed.overview import Overview, is_drawn_whole
@@ -37,8 +38,8 @@ class LargeSegmentation(Segmentation):
 
     @property
     def materials(self) -> Any:
-        stored: Any = super().materials
-        return stored.to_dask()
+        stored: Any = self._cuts.separation.materials(self._run.workspace)
+        return stored if isinstance(stored, np.ndarray) else stored.to_dask()  # `in_memory` may have made them
 
     @cached_property
     def colours(self) -> np.ndarray:
@@ -57,8 +58,10 @@ class LargeSegmentation(Segmentation):
     def in_memory(self) -> Segmentation:
         """The same result with numpy arrays, if there is room for them."""
         memory.require(self._bytes_whole, "holding these labels and their scan")
-        run = replace(self._run, volume=replace(self.volume, array=np.asarray(self.volume.array)))
-        whole = Segmentation(run, self._cuts, self.seeds)
+        volume = replace(self.volume, array=np.asarray(self.volume.array))
+        whole = Segmentation(
+            replace(self._run, volume=volume, workspace=Workspace(self._run.workspace.threads)), self._cuts, self.seeds
+        )
         vars(whole).update(labels=np.asarray(self._stored), colours=self.colours, notes=self.notes)
         return whole
 
