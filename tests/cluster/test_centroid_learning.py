@@ -82,6 +82,12 @@ def test_one_cloud_is_one_cluster_if_that_is_allowed():
     )
 
 
+@pytest.mark.parametrize("allowed", [False, True])
+def test_the_first_partition_is_the_chosen_one(allowed):
+    model = CentroidLearning(allow_single_cluster=allowed).fit(np.random.default_rng(0).uniform(size=(1000, 2)))
+    assert model.partitions_[0].n_clusters == model.n_clusters_
+
+
 def test_the_order_scale_and_rotation_of_samples_do_not_matter():
     samples, order = SHAPES["densities"][0], np.random.default_rng(0).permutation(460)
     labels = CentroidLearning().fit_predict(samples)

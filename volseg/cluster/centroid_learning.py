@@ -155,7 +155,7 @@ class CentroidLearning(ClusterMixin, BaseEstimator):
                 label = f"{count} clusters survive for {survival:.2f}"
                 ax.plot(np.clip([low, high], *LEVELS), [count, count], color="C3", linewidth=4, label=label)
                 ax.legend(loc="upper right")
-        ax.set(xlabel="level", ylabel="clusters", ylim=(0, 1.25 * steps[0].n_clusters))
+        ax.set(xlabel="level", ylabel="clusters", ylim=(0, 1.4 * steps[0].n_clusters))
         ax.locator_params(axis="y", integer=True)
         return ax
 
@@ -170,7 +170,8 @@ class CentroidLearning(ClusterMixin, BaseEstimator):
         smallest = self.min_cluster_size if len(graph.points) >= 2 * fewest else 1
         self._tree = by_survival(meetings.tree, meetings.contacts, np.bincount(meetings.leaves, graph.counts), smallest)
         self._same, self._different, self._named = same, different, priors.names != UNNAMED
-        self._leaves, self.n_iter_, self.partitions_ = meetings.leaves, meetings.steps, stable_partitions(self._tree)
+        self._leaves, self.n_iter_ = meetings.leaves, meetings.steps
+        self.partitions_ = stable_partitions(self._tree, self.allow_single_cluster)
 
     def _label(self) -> Self:
         self.labels_ = self.labels_at(self.n_clusters or self._tree.leaves - self._tree.joins_at(self._level))

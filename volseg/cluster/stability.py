@@ -39,15 +39,15 @@ def by_survival(tree: MergeTree, contacts: np.ndarray, sizes: np.ndarray, smalle
     return MergeTree.from_links(tree.leaves, contacts[order], levels[order])
 
 
-def stable_partitions(tree: MergeTree) -> list[Partition]:
-    """Every partition that lasts into the searched levels, the longest-lived first."""
+def stable_partitions(tree: MergeTree, allow_single: bool) -> list[Partition]:
+    """Every partition that lasts into the searched levels, the longest-lived first, as `surviving_level` ranks them."""
     edges = np.r_[-np.inf, tree.heights, np.inf]
     periods = np.diff(edges.clip(*LEVELS))
     found = [
         Partition(tree.leaves - joins, float(edges[joins]), float(edges[joins + 1]), float(periods[joins]))
         for joins in np.flatnonzero(periods).tolist()
     ]
-    return sorted(found, key=lambda partition: -partition.survival)
+    return sorted(found, key=lambda partition: (partition.n_clusters == 1 and not allow_single, -partition.survival))
 
 
 def surviving_level(tree: MergeTree, allow_single: bool) -> float:
