@@ -39,6 +39,8 @@ SUPPRESSED, DIMMED = 0.2, 0.55
 """Below the first ratio the darker tissue is suppressed fat; below the second it is if it also lies under the skin."""
 DARKER, BRIGHTER = 0.45, 1.6
 """The third tissue is too thin for cells to measure. Against the middle one: fluid and cortex; or else cartilage."""
+BONE_IN_CT = 2.5
+"""So many times the bright tissue's signal is cortex in a CT with no air, whose spongy bone is flat like tissue."""
 BLUR, LOUDEST_NOISE = 0.5, 0.03
 """The blur is at least this many units, and leaves about this share of the middle tissue's signal as noise."""
 
@@ -53,6 +55,8 @@ def find_tissues(
     if anatomy is None or not _is_stout(anatomy, volume) or not (found := _signals(anatomy)):
         return None
     signals, marrow = found
+    if volume.modality != "MR" and np.percentile(anatomy.signal[anatomy.depth > 0], 98) > BONE_IN_CT * signals[BRIGHT]:
+        return None
     # White noise falls with the root of the voxels averaged, and thick slices are not.
     power = 0.5 * (volume.grid.aspect < 1.5).sum()
     needed = SMOOTHING * (anatomy.noise / signals[MIDDLE] / LOUDEST_NOISE) ** (1 / 1.5)
@@ -76,11 +80,13 @@ def find_tissues(
 def _looks_soft(survey: Survey, levels: np.ndarray) -> bool:
     """Materials are flat at their levels and steep between. Tissue under a coil is flat at every intensity."""
     every = slice(None, None, len(survey.intensity) // LOOKED_AT + 1)
-    air = float(np.percentile(survey.intensity[every], 2))
-    bright = bright_signal(survey.intensity[every] - air)
+    intensity, gradient = survey.intensity[every], survey.gradient[every] * survey.step
+    lowest = np.percentile(intensity, 2)
+    air = float(lowest + np.median(gradient[intensity <= lowest]))  # the lowest lie about a noise level below it
+    bright = bright_signal(intensity - air)
     if bright <= 0:
         return False
-    signal, slope = (survey.intensity[every] - air) / bright, survey.gradient[every] * (survey.step / bright)
+    signal, slope = (intensity - air) / bright, gradient / bright
     in_air = (signal[survey.rim[every]] < FAINTEST_TISSUE).sum() / max(survey.rim[every].sum(), 1)
     if not 0 <= air < NEAR_ZERO * bright and in_air < SURROUNDED:
         return False
