@@ -200,7 +200,7 @@ def test_too_little_memory_is_refused(scan, expected, monkeypatch):
 @pytest.mark.parametrize("module", ["zarr", "dask.array", "distributed"])
 def test_a_missing_extra_is_named(scan, module, monkeypatch):
     monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(VolsegError, match=r'pip install "\.\[dask\]"'):
+    with pytest.raises(VolsegError, match=r'the dask extra: .*pip install .*"zarr>='):
         volseg.segment(scan, scheduler="tcp://127.0.0.1:0")
 
 

@@ -121,6 +121,6 @@ def test_what_cannot_be_written_is_named(tmp_path, monkeypatch):
     with pytest.raises(VolsegError, match="source slices"):
         labelmap.save(tmp_path / "seg.dcm")
     monkeypatch.setitem(sys.modules, "highdicom", None)
-    with pytest.raises(VolsegError, match=r"\[dicom-seg\]"):
+    with pytest.raises(VolsegError, match=r"the dicom-seg extra: .*highdicom>="):
         labelmap.save(tmp_path / "seg.dcm")
     assert [file.name for file in tmp_path.iterdir()] == ["series"]

@@ -175,5 +175,5 @@ def test_data_frames_of_one_scan_and_of_several(monkeypatch):
     frame.loc[0, "volume"] = 0
     assert full["volume"][0] == 8
     monkeypatch.setitem(sys.modules, "pandas", None)
-    with pytest.raises(VolsegError, match=r"pip install .*\[table\]"):
+    with pytest.raises(VolsegError, match=r'the table extra: .*pip install .*"pandas>=[\d.]+"`$'):
         full.to_pandas()
