@@ -34,10 +34,8 @@ def seconds(update):
     update()
     return time.perf_counter() - start
 
-scan = VolsegReader()
-scan.FileName = sys.argv[2]
-times = [seconds(scan.UpdatePipeline)]
-parts = Volseg(Input=scan)
+times = [seconds(lambda: VolsegReader(FileName=sys.argv[2]).UpdatePipeline())]
+parts = Volseg(Input=GetActiveSource())
 times.append(seconds(parts.UpdatePipeline))
 parts.Level = 1
 print(json.dumps([*times, seconds(parts.UpdatePipeline)]))

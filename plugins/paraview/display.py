@@ -6,7 +6,6 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from paraview import servermanager
 from paraview.modules.vtkRemotingServerManager import vtkSMPropertyHelper, vtkSMProxyManager
 from paraview.modules.vtkRemotingViews import vtkSMParaViewPipelineControllerWithRendering as Controller
 
@@ -124,6 +123,8 @@ def _observe(subject: Any, event: str, observer: Callable[..., None]) -> None:
 
 def _scripted(proxy: Any) -> Any:
     """A proxy as ParaView's scripts see it."""
+    from paraview import servermanager  # late: while ParaView starts, importing this would open a second session
+
     return servermanager._getPyProxy(proxy)
 
 

@@ -20,6 +20,9 @@ import volseg
 from volseg import Grid, Seeds, Segmentation, VolsegError, Volume
 from volseg.io.inputs.choosing import grey_of
 
+BACKGROUND = (128, 128, 128, 40)
+"""RGBA. Faint, not clear: or a Threshold that still includes the background would show nothing at all."""
+
 
 class Worker:
     """Keeps the scan and its tree, so that a new level, new seeds or a new look separate nothing again."""
@@ -65,7 +68,7 @@ class Worker:
         style = {"opacity": opacity, "step": grid.spacing[0], "lighting": LIGHTING}
         picture = {"rgba": rgba, "grid": asdict(grid), "style": style}
         colours = np.pad(result.colours, ((0, 0), (0, 1)), constant_values=255)
-        colours[0] = 0
+        colours[0] = BACKGROUND
         return {"labels": labels, "colours": colours, "table": table, "picture": picture, "summary": _summary(result)}
 
 

@@ -3,10 +3,14 @@
 import inspect
 import json
 import os
+import runpy
 import sys
 import traceback
 
 inspect.getargspec = inspect.getfullargspec  # or Debian 12's ParaView loads no Python plugin
+
+runpy.run_path(sys.argv[1])
+assert "paraview.servermanager" not in sys.modules, "auto-loaded in the GUI, the plugin would open a second session"
 
 names = {}
 exec("import numpy as np\nfrom paraview.simple import *\nfrom paraview import servermanager", names)

@@ -54,7 +54,7 @@ def test_a_threshold_takes_the_pictures_place_and_colours(paraview, seen):
     assert paraview("kept.SetScalarBarVisibility(view, True); result = kept.IsScalarBarVisible(view.SMProxy)")
 
 
-def test_a_slice_shows_the_structures_and_not_the_background(paraview, seen, photograph, balls):
+def test_a_slice_shows_the_structures_on_a_faint_background(paraview, seen, photograph, balls):
     grid = volseg.load(balls).grid
     paraview(
         SHOW + "cut = Slice(parts); cut.SliceType.Origin, cut.SliceType.Normal = origin, normal; Show(cut)",
@@ -62,7 +62,7 @@ def test_a_slice_shows_the_structures_and_not_the_background(paraview, seen, pho
         normal=grid.direction[2::3],
     )
     paraview("view.Background = [1, 1, 1]")
-    assert seen() == [1, 2, 3, 4] and (photograph().min(axis=-1) > 250).mean() > 0.8
+    assert seen() == [1, 2, 3, 4] and (photograph().min(axis=-1) > 215).mean() > 0.8
 
 
 def test_a_translucent_housing_looks_the_same_at_any_voxel_size(paraview, photograph):
