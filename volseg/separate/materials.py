@@ -32,10 +32,10 @@ def find_materials(volume: Volume, workspace: Workspace) -> tuple[Volume, Phases
     for smoothing in SMOOTHINGS:
         survey = first if smoothing == SMOOTHING else take_survey(volume, smoothing, workspace)
         levels, noise = find_levels(survey)
+        if mri := find_tissues(volume, survey, levels, workspace):
+            return *mri, take_survey(mri[0], mri[1].smoothing, workspace)
         if len(levels) > 1 and np.diff(levels).min() > LEAST_CONTRAST_TO_NOISE * noise:
             break
-    if mri := find_tissues(volume, survey, levels, workspace):
-        return *mri, take_survey(mri[0], mri[1].smoothing, workspace)
     if len(levels) == 1:
         smoothing, survey = SMOOTHING, first
         levels = _with_specks(survey)
