@@ -1,12 +1,12 @@
 """Rewrite the sample files."""
 
+from importlib import import_module
+
 import SimpleITK as sitk
 
-from . import FILES, engine, knee
+from . import FILES
 
-for name, simulate in {"engine": engine.simulate, "knee": knee.simulate}.items():
-    volume = simulate().volume
-    assert volume is not None
-    image = volume.to_sitk()
+for name, file in FILES.items():
+    image = import_module(f"volseg_samples.{name}").simulate().volume.to_sitk()
     image.SetMetaData("ITK_FileNotes", f"Simulated {name}, made by volseg. Not a real scan.")
-    sitk.WriteImage(image, FILES[name])
+    sitk.WriteImage(image, file)

@@ -39,7 +39,7 @@ def load(
     Parameters
     ----------
     path
-        A file, a folder, a zip file, or "sample:engine" or "sample:knee".
+        A file, a folder, a zip file, or a sample: "sample:engine", "sample:knee" or "sample:grains".
     spacing
         The voxel size along x, y, z in millimetres, in place of the file's. One number makes cubes.
     series
@@ -84,8 +84,8 @@ def open_scan(path: str | PathLike[str], request: Request) -> Iterator[Source]:
         from volseg_samples import FILES
 
         if (name := str(path).removeprefix("sample:")) not in FILES:
-            raise VolsegError(f"there is no {path}; the samples are {' and '.join(f'sample:{key}' for key in FILES)}")
-        file, notes = FILES[name], [f"This {name} is simulated; it is not a real scan."]
+            raise VolsegError(f"there is no {path}; the samples are {', '.join(f'sample:{key}' for key in FILES)}")
+        file, notes = FILES[name], [f"{path} is simulated; it is not a real scan."]
     elif not str(path):
         raise VolsegError("the scan's path is empty")
     with opened(file, request) as stored:
