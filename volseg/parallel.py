@@ -4,8 +4,9 @@ import os
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -25,7 +26,23 @@ def kernel(function: Function) -> Function:
         callee = getattr(function.__globals__.get(name), "py_func", function)
         if callee.__module__ != function.__module__:
             function.__qualname__ += f"_{zlib.crc32(Path(callee.__code__.co_filename).read_bytes()):x}"
-    return cast(Function, numba.njit(function, nogil=True, cache=True, error_model="numpy"))
+    compiled = numba.njit(function, nogil=True, error_model="numpy")
+    with suppress(RuntimeError):  # neither the install nor the home folder can be written: compile on every run
+        compiled.enable_caching()
+    return cast(Function, compiled)
+
+
+@contextmanager
+def on_compiling(tell: Callable[[], None]) -> Iterator[None]:
+    """Call `tell`, once, if a kernel has to be compiled because no cache holds it."""
+    from numba.core import event
+
+    class FirstCompile(event.Listener):
+        on_start = staticmethod(lambda _, once=cache(tell): once())
+        on_end = staticmethod(lambda _: None)
+
+    with event.install_listener("numba:compile", FirstCompile()):
+        yield
 
 
 def usable_cores() -> int:

@@ -16,6 +16,7 @@ from volseg.distributed.lazy import Unread, as_any_volume, default_client, is_da
 from volseg.errors import VolsegError
 from volseg.io.inputs.source import Request
 from volseg.io.scans import load_labels, open_scan
+from volseg.parallel import thread_limit
 from volseg.seeds import Seeds
 from volseg.segmentation import Run, Segmentation, as_seeds, check_level
 from volseg.separate.cuts import Cuts
@@ -97,7 +98,8 @@ def segment(
     _check(material, intensity, box, smallest, weights, by, method, threads)
     scheduler = default_client() if scheduler is None and is_dask(scan) else scheduler
     on_disk = scratch is not None or scheduler is not None
-    volume = as_any_volume(scan, spacing, lazy=on_disk)
+    with thread_limit(threads):
+        volume = as_any_volume(scan, spacing, lazy=on_disk)
     priors = Seeds() if seeds is None else as_seeds(seeds, volume)
     on_disk = on_disk or not (volume.in_memory and memory.fits(memory.work_bytes(volume.grid.shape, 0)))
     mask, workspace, kind = _as_mask(mask, volume, on_disk), Workspace(threads, progress), Segmentation

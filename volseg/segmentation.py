@@ -170,7 +170,7 @@ class Segmentation(LabelMap):
             raise VolsegError(f"a split needs two points in one structure, but they lie in labels {label} and {other}")
         old = self._cut.names[label - 1]
         if old and not names:
-            ends = (ends[0]._replace(name=old), ends[1])
+            ends = (ends[0]._replace(name=old), ends[1]._replace(name=first))
         points = [
             seed._replace(name=min(ends, key=lambda end: math.dist(end.at, seed.at)).name) if seed.name == old else seed
             for seed in self.seeds.points

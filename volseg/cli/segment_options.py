@@ -16,10 +16,12 @@ import click
 
 import volseg
 from volseg.cli.scan_options import Command
+from volseg.parallel import on_compiling, thread_limit
 
 if TYPE_CHECKING:
     from volseg import Segmentation, Volume
 
+COMPILING = "Compiling for this computer. That takes about 15 s, on the first run only."
 LOAD_KEYS = ("spacing", "series", "frame", "shape", "dtype")
 SEGMENT_KEYS = (
     *("structures", "level", "seeds", "material", "intensity", "mask", "box"),
@@ -48,6 +50,11 @@ def _materials(ctx: click.Context, param: click.Parameter, values: tuple[str, ..
     return [int(name) if name.isdecimal() else name for name in names] or None
 
 
+def _limit_threads(ctx: click.Context, param: click.Parameter, threads: int | None) -> int | None:
+    ctx.with_resource(thread_limit(threads))
+    return threads
+
+
 _FILE = click.Path(exists=True)
 _OPTIONS = (
     click.option("--structures", type=click.IntRange(1), metavar="N", help="Cut the tree where it gives N structures."),
@@ -68,7 +75,11 @@ _OPTIONS = (
     click.option("--by", type=click.Choice(["structure", "material"]), help="What gets a label.  [default: structure]"),
     click.option("--method", type=click.Choice(["centroid", "granular"]), help="The clusterer.  [default: centroid]"),
     click.option(
-        "--threads", type=click.IntRange(1), metavar="N", help="Threads to use.  [default: every usable core]"
+        "--threads",
+        type=click.IntRange(1),
+        callback=_limit_threads,
+        metavar="N",
+        help="Threads to use.  [default: every usable core]",
     ),
     click.option(
         "--scratch",
@@ -116,7 +127,7 @@ def segment_scan(volume: Volume, options: Mapping[str, Any], outputs: Sequence[s
         for stop in {"SIGTERM", "SIGHUP"} & set(dir(signal)):
             if signal.getsignal(signal.Signals[stop]) == signal.SIG_DFL:
                 signal.signal(signal.Signals[stop], lambda number, _: sys.exit(128 + number))
-    with ExitStack() as open_bar:
+    with ExitStack() as open_bar, on_compiling(lambda: say(COMPILING, options)):
         progress = _Bars(open_bar) if sys.stderr.isatty() and not options["quiet"] else None
         segmentation = volseg.segment(volume, progress=progress, **given)
     for note in segmentation.volume.notes + segmentation.notes:

@@ -62,7 +62,7 @@ def gather(
     parts = workspace.map(stage, partial(_of_cells, cells_of, factors.tolist()), boxes)
     field = np.empty((*parts[0].shape[:-3], *shape), parts[0].dtype)
     for box, part in zip(boxes, parts, strict=True):
-        field[(..., *box)] = part
+        field[..., box[0], box[1], box[2]] = part
     return field
 
 

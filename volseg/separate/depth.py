@@ -38,7 +38,7 @@ def _sweep(phase: Store, depth: Store | None, out: Store, axis: int, step: float
     else:
         layers, length, width = phases.shape[1 - axis], phases.shape[axis], phases.shape[2]
         layer_stride, row_stride = (length * width, width) if axis == 1 else (width, layers * width)
-        flat = (array.reshape(-1) for array in (phases, read(depth, box), result))
+        flat = phases.reshape(-1), read(depth, box).reshape(-1), result.reshape(-1)
         _across_rows(*flat, squares, layers, layer_stride, length, row_stride, width)
     out[box] = result
 

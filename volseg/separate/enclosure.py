@@ -26,11 +26,11 @@ def enclosure(walls: np.ndarray, open_air: np.ndarray, steps: np.ndarray, reach:
     inside = np.pad(np.ones(walls.shape, np.float32), 1).reshape(-1)
     stops = np.pad(np.where(open_air, 0, walls).astype(np.float32), 1)
     passes = np.pad(np.where(open_air, 0, 1 - walls).astype(np.float32), 1).reshape(-1)
-    stopped, lost, scratch = np.zeros_like(inside), np.zeros_like(inside), np.zeros((2, len(inside)), np.float32)
+    stopped, lost, hit, gone = (np.zeros_like(inside) for _ in range(4))
     directions = [step for step in product((-1, 0, 1), repeat=3) if any(step)]
     for direction in directions:
         fade = np.float32(np.exp(-np.linalg.norm(direction * steps) / reach))
-        _cast(stops.reshape(-1), passes, inside, direction @ filters.strides(stops), fade, *scratch, stopped, lost)
+        _cast(stops.reshape(-1), passes, inside, direction @ filters.strides(stops), fade, hit, gone, stopped, lost)
     return (stopped / np.maximum(len(directions) - lost, 1)).reshape(stops.shape)[1:-1, 1:-1, 1:-1]
 
 
@@ -40,7 +40,7 @@ def _cast(
     passes: np.ndarray,
     inside: np.ndarray,
     step: int,
-    fade: float,
+    fade: np.float32,
     hit: np.ndarray,
     gone: np.ndarray,
     stopped: np.ndarray,

@@ -50,10 +50,10 @@ def arrange(
     count, materials, voxels = len(graph.sums), graph.materials, graph.sums[:, VOXELS]
     names = np.full(count, UNNAMED) if names is None else names
     alike = materials[graph.pairs[:, 0]] == materials[graph.pairs[:, 1]]
-    bodies = np.column_stack([graph.sums[:, :VOXELS], voxels / speck])
-    raw = join(graph.pairs[alike], graph.links[alike, :1], bodies, NECK, names)
+    shapes = np.column_stack([graph.sums[:, :VOXELS], voxels / speck])
+    raw = join(graph.pairs[alike], graph.links[alike, :1], shapes, NECK, names)
 
-    pairs = _first_leaves(raw)[raw.children]
+    pairs = raw.links()
     joined = materials[pairs[:, 0]]
     if ranges is None:
         ranges = np.array(
@@ -71,7 +71,8 @@ def arrange(
     owners = _adopt_scraps(graph, (scraps & ~named)[groups], phases)
     guests = owners != np.arange(count)
     adopted = np.flatnonzero(guests & (owners > 0))
-    usable = (owners[pairs] > 0).all(axis=1) & ((heights > 0) | ~guests[pairs].any(axis=1))
+    # An adopted scrap keeps its later joins, but they may not tie its host to another material.
+    usable = (materials[owners[pairs]] == materials[pairs]).all(axis=1) & ((heights > 0) | ~guests[pairs].any(axis=1))
     pairs = np.r_[np.column_stack([adopted, owners[adopted]]), owners[pairs[usable]]]
     heights = np.r_[np.full(len(adopted), -np.inf), heights[usable] + 1e-12 * np.arange(usable.sum())]
     return Hierarchy(MergeTree.from_links(count, pairs, heights), owners > 0, ranges)
@@ -81,14 +82,6 @@ def unjoined(graph: Graph, names: np.ndarray | None = None) -> Hierarchy:
     """The one level of a partition that is no tree: only seeds join its parts."""
     tree = join(graph.pairs[:0], graph.links[:0], graph.sums, NECK, names)
     return Hierarchy(tree, graph.sums[:, VOXELS] > 0, np.zeros((0, 3)))
-
-
-def _first_leaves(tree: MergeTree) -> np.ndarray:
-    """A leaf under every node."""
-    leaf = np.r_[np.arange(tree.leaves), tree.children[:, 0]]
-    while not np.array_equal(leaf, deeper := leaf[leaf]):
-        leaf = deeper
-    return leaf
 
 
 def _surviving(

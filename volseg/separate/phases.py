@@ -126,7 +126,7 @@ class Phases:
         if len(self.levels) > 2:
             between = np.flatnonzero((material > 0) & (material < len(self.levels) - 1))
             voxels = np.arange(intensity.size, dtype=np.int32).reshape(intensity.shape)[core].ravel()[between]
-            flat = (array.reshape(-1) for array in (intensity, material, purity))
+            flat = intensity.reshape(-1), material.reshape(-1), purity.reshape(-1)
             _take_sides(
                 between, voxels, *flat, filters.strides(intensity), self.levels.astype(np.float32), self._edge_reach
             )
