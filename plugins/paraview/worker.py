@@ -60,11 +60,11 @@ class Worker:
         if (cut := (structures, None) if structures else (None, level or priors.level)) != self.cut:
             self.result, self.cut = self.result.at(*cut), cut
 
-        result, labels = self.result, self.result.labels
+        result, labels = self.result, np.asarray(self.result.labels)
         self.progress("Measuring", 0, 1)
         table = {name: _plain(column) for name, column in result.table().items()}
         self.progress("Drawing", 0, 1)
-        rgba, grid, opacity = coloured_volume(result, **look)
+        rgba, grid, opacity = coloured_volume(result.overview(), **look)
         style = {"opacity": opacity, "step": grid.spacing[0], "lighting": LIGHTING}
         picture = {"rgba": rgba, "grid": asdict(grid), "style": style}
         colours = np.pad(result.colours, ((0, 0), (0, 1)), constant_values=255)

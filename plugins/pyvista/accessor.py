@@ -105,7 +105,7 @@ class VolsegAccessor:
         for data in (result.point_data, result.cell_data):
             data.pop(LABELS, None)
         place = "point" if segmentation.labels.size == result.n_points else "cell"
-        getattr(result, f"{place}_data")[LABELS] = segmentation.labels.ravel()
+        getattr(result, f"{place}_data")[LABELS] = np.asarray(segmentation.labels).ravel()
         result.set_active_scalars(LABELS, preference=place)
         result.field_data["structure_labels"] = np.array([s.label for s in segmentation.structures], int)
         result.GetFieldData().AddArray(text_array("structure_names", (s.name for s in segmentation.structures)))

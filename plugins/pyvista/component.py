@@ -39,7 +39,8 @@ class VolsegComponent:
         if isinstance(source, pv.ImageData):
             labelled = source if labels or LABELS in source.array_names else source.volseg.segment()
             source = labelled.volseg.labelmap(labels or LABELS)
-        return Scene(source if isinstance(source, LabelMap) else volseg.segment(source), **look).add_to(self._plotter)
+        labelmap = source if isinstance(source, LabelMap) else volseg.segment(source)
+        return Scene(labelmap.overview(), **look).add_to(self._plotter)
 
     def remove(self, scene: Scene) -> None:
         """Take away what `add` drew."""

@@ -170,6 +170,12 @@ def test_a_scan_is_separated_before_it_is_drawn(balls, image, parts, plotter):
         np.testing.assert_array_equal(plotter.volseg.add(source).labelmap.labels.ravel(), parts["labels"])
 
 
+def test_labels_that_were_made_on_disk_arrive_as_an_array(image, parts, plotter, tmp_path):
+    staged = image.volseg.segment(scratch=tmp_path)
+    np.testing.assert_array_equal(staged["labels"], parts["labels"])
+    assert plotter.volseg.add(staged).actors
+
+
 def test_the_lookup_table_gives_pyvistas_own_filters_the_same_colours(parts, plotter, painted):
     plotter.add_mesh(parts.threshold((2, 2), all_scalars=True), cmap=parts.volseg.lookup_table(), show_scalar_bar=False)
     pixels = plotter.screenshot()
