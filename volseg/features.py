@@ -14,6 +14,17 @@ SMOOTHING = 0.6
 """The default blur, in voxels of the finest axis: it halves the noise and keeps a gap of one voxel."""
 
 
+class Weights(NamedTuple):
+    """How much each feature of a sample counts."""
+
+    intensity: float = 1.0
+    gradient: float = 1.0
+    position: float = 1.0
+
+
+EVEN = Weights()
+
+
 class Samples(NamedTuple):
     """The samples of a box. Positions follow from the grid, so they are not stored.
 

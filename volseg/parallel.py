@@ -37,8 +37,10 @@ def on_compiling(tell: Callable[[], None]) -> Iterator[None]:
     """Call `tell`, once, if a kernel has to be compiled because no cache holds it."""
     from numba.core import event
 
+    once = cache(tell)
+
     class FirstCompile(event.Listener):
-        on_start = staticmethod(lambda _, once=cache(tell): once())
+        on_start = staticmethod(lambda _: once())
         on_end = staticmethod(lambda _: None)
 
     with event.install_listener("numba:compile", FirstCompile()):

@@ -14,13 +14,13 @@ from volseg import memory
 from volseg.blocks import Progress, Workspace
 from volseg.distributed.lazy import Unread, as_any_volume, default_client, is_dask, require_extra
 from volseg.errors import VolsegError
+from volseg.features import Weights
 from volseg.io.inputs.source import Request
 from volseg.io.scans import load_labels, open_scan
 from volseg.parallel import thread_limit
 from volseg.seeds import Seeds
 from volseg.segmentation import Run, Segmentation, as_seeds, check_level
 from volseg.separate.cuts import Cuts
-from volseg.separate.graph import Weights
 from volseg.separate.materials import find_materials
 from volseg.separate.partitions import Partitioner
 from volseg.separate.scope import Material, Region, with_materials, with_range

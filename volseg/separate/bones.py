@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from volseg.blocks import Store, Workspace, read
-from volseg.features import SMOOTHING
+from volseg.features import EVEN, SMOOTHING, Weights
 from volseg.separate.coarse import Coarse, pooled
 from volseg.separate.joints import find_joints
 from volseg.separate.marrow import AIR_BELOW, Scan, find_marrow
@@ -19,8 +19,10 @@ from volseg.volume import Box, Grid, Volume
 AIR, FAT, SOFT_TISSUE, BONE = range(4)
 NAMES = ("air", "fat", "soft tissue", "bone")
 LEVELS = np.array([-1000.0, -100.0, 45.0, 400.0])
-"""In Hounsfield units, as are the ranges that show a scan to be of a body:"""
-RANGES = {"fat": (-130, -70), "between": (-55, 5), "muscle": (20, 80), "flesh": (-160, 120)}
+"""In Hounsfield units, as are the next three."""
+FLESH_BINS = np.arange(-160, 130, 10)
+RANGES = ((-140, -60), (-60, 10), (10, 90))
+"""Of fat, of the trough between, and of muscle: what shows a scan to be of a body."""
 AIR_RANGE = (-1100, -900)
 WATER_LEVELS = (0.0, 1024.0, 1000.0)
 """Where water may lie: unsigned files keep the scanner's offset."""
@@ -64,10 +66,10 @@ class Bones(Phases):
         flesh = Phases(self.levels[:BONE], self.names[:BONE], (), self.smoothing, self.noise).materials(volume, box)
         return np.where(self._bone(box)[0], np.uint8(BONE), flesh * (self.airy.on(box) < TABLE))
 
-    def classify(self, volume: Volume, box: Box) -> tuple[np.ndarray, np.ndarray]:
+    def classify(self, volume: Volume, box: Box, weights: Weights = EVEN) -> tuple[np.ndarray, np.ndarray]:
         bone, purity = self._bone(box)
         material = bone * np.uint8(BONE) if self.solid == (BONE,) else self.materials(volume, box)
-        return material, np.where(bone, purity, np.float32(1))
+        return material, np.where(bone, purity**weights.gradient, np.float32(1))
 
     def scraps(self, bodies: Bodies) -> np.ndarray:
         small = bodies.voxels * self.steps.prod() < SMALLEST_BONE
@@ -90,11 +92,12 @@ def water_level(survey: Survey, modality: str | None) -> float | None:
         if np.mean(units > 250) < 1e-4:
             continue
         # Every edge against air passes through the values of fat, so only flat samples count.
-        flat = units[body & (survey.gradient <= np.quantile(survey.gradient[body], 0.7))]
-        share = {name: np.mean((flat > low) & (flat < high)) for name, (low, high) in RANGES.items()}
-        fleshy = share["flesh"] > 0.3 and share["muscle"] > 0.03 and share["fat"] > 0.002
+        flat = units[body & (survey.gradient <= 2 * np.quantile(survey.gradient[body], 0.25))]
+        shares = np.histogram(flat, FLESH_BINS)[0] / len(flat)
+        fat, between, muscle = (shares[(FLESH_BINS[:-1] >= low) & (FLESH_BINS[:-1] < high)] for low, high in RANGES)
+        fleshy = shares.sum() > 0.5 and muscle.sum() > 0.03 and fat.sum() > 0.001
         # Noise round 0 has such values too, and an offset is a guess: so each needs a further sign.
-        two_tissues = share["between"] < 0.6 * min(share["fat"], share["muscle"])
+        two_tissues = between.min() < 0.5 * min(fat.max(), muscle.max())
         in_air = not body.all() and AIR_RANGE[0] < np.median(units[~body]) < AIR_RANGE[1]
         if fleshy and (two_tissues and in_air if water else two_tissues or in_air or modality == "CT"):
             return water

@@ -10,7 +10,7 @@ import numpy as np
 from volseg import filters
 from volseg.blocks import Workspace, corner, grown, read, tiles
 from volseg.cluster.similarity import similarity
-from volseg.features import extract
+from volseg.features import Weights, extract
 from volseg.parallel import kernel
 from volseg.separate.basins import IN_SEAM, Basins, Fields
 from volseg.separate.phases import Bodies, Phases
@@ -21,14 +21,6 @@ MASS, VOXELS, DEPTH, INTENSITY, PURITY, BORDER, PHASE = 0, 10, 11, 12, 13, 14, 1
 COLUMNS = 16
 WEIGHT, AREA = 0, 1
 """Columns of `Graph.links`."""
-
-
-class Weights(NamedTuple):
-    """How much each feature of a sample counts."""
-
-    intensity: float = 1.0
-    gradient: float = 1.0
-    position: float = 1.0
 
 
 class Graph(NamedTuple):

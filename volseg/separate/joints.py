@@ -33,6 +33,8 @@ WALL_HEIGHTS, WALL_FEET, WALL_VOTE = (60, 160), 400, 3.0
 TUBE = (1.6, 1.3)
 """The Laplacian over the strongest curvature, from where a valley counts to where it counts in full."""
 COARSEST_VOXEL = 1.1
+METAL, STREAKS, STREAKED = 2500, 8.0, 0.1
+"""Streaks round metal look like joints. Within about three times this distance of it, seams count for this share."""
 STRENGTH = 25.0
 """Purity falls by e^-this on a whole sheet of votes."""
 
@@ -56,6 +58,8 @@ def _purity(scan: Scan, parts: Store, purity: Store, block: Box) -> None:
     outer = grown(box, (2 * GAP_LENGTH / grid.steps).astype(int) + margin(grid.aspect, WALL_WIDTH / min(grid.spacing)))
     inside = (read(parts, outer) & MARROW).reshape(-1) > 0
     seams = _gaps(scan, outer, inside) + WALL_VOTE * _double_walls(scan, outer, inside)
+    if (metal := read(scan.volume.array, outer) > METAL).any():
+        seams *= np.where(filters.smooth_whole(metal, STREAKS / grid.steps) > 1e-4, np.float32(STREAKED), 1)
     result = np.zeros(bone.shape, np.uint8)
     result[within(box, block)] = np.exp(-STRENGTH * seams[within(box, outer)]) * 254 + 1
     purity[block] = result * bone

@@ -9,6 +9,7 @@ import numpy as np
 
 from volseg import filters
 from volseg.blocks import extent, grown, overlap, read, whole, within
+from volseg.features import EVEN, Weights
 from volseg.separate.anatomy import FAINTEST_TISSUE, SKIN
 from volseg.separate.coarse import Coarse
 from volseg.separate.phases import Bodies, Phases, nearest_level
@@ -71,7 +72,7 @@ class Tissues(Phases):
     def materials(self, volume: Volume, box: Box) -> np.ndarray:
         return self.classify(volume, box)[0]
 
-    def classify(self, volume: Volume, box: Box) -> tuple[np.ndarray, np.ndarray]:
+    def classify(self, volume: Volume, box: Box, weights: Weights = EVEN) -> tuple[np.ndarray, np.ndarray]:
         depth = self.depth.on(box) / np.float32(self.unit)
         if not depth.any():
             return np.zeros(extent(box), np.uint8), np.zeros(extent(box), np.float32)
@@ -91,7 +92,7 @@ class Tissues(Phases):
         faint = raw[within(box, widest)] < self.levels[AIR] + FAINTEST_TISSUE * self.contrast
         # Suppressed fat is as faint as the air in the outline's folds, so only without it is air sought deeper.
         material[(depth < 1) | faint & (depth < SKIN * (1 if self.marrow == DARK else 2))] = AIR
-        return material, purity[within(box, near)]
+        return material, purity[within(box, near)] ** weights.gradient
 
     def scraps(self, bodies: Bodies) -> np.ndarray:
         """Fat has the signal of marrow, but lies in streaks and sheets, and under the skin."""

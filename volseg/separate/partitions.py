@@ -9,9 +9,9 @@ from functools import partial
 import numpy as np
 
 from volseg.blocks import Store, Workspace, corner, tiles
-from volseg.features import extract
+from volseg.features import Weights, extract
 from volseg.separate.basins import Basins, Fields
-from volseg.separate.graph import Weights, build_graph
+from volseg.separate.graph import build_graph
 from volseg.separate.phases import Phases
 from volseg.separate.scope import Region
 from volseg.separate.separation import Separation, solid_phase

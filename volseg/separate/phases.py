@@ -9,7 +9,7 @@ import numpy as np
 
 from volseg import filters
 from volseg.blocks import grown, within
-from volseg.features import smoothed
+from volseg.features import EVEN, Weights, smoothed
 from volseg.parallel import kernel
 from volseg.separate.seams import BLUNTEST_CREASE, find_valleys, margin, spread
 from volseg.volume import Box, Volume
@@ -93,8 +93,11 @@ class Phases:
         outer = grown(box, self._edge_reach)
         return self._nearest(smoothed(volume, outer, self.smoothing), within(box, outer))[0]
 
-    def classify(self, volume: Volume, box: Box) -> tuple[np.ndarray, np.ndarray]:
-        """`materials`, and each voxel's purity (float32): 1 inside a material, less at an edge, near 0 in a seam."""
+    def classify(self, volume: Volume, box: Box, weights: Weights = EVEN) -> tuple[np.ndarray, np.ndarray]:
+        """`materials`, and each voxel's purity (float32): 1 inside a material, less at an edge, near 0 in a seam.
+
+        The intensity's weight is the power of the first, the gradient's that of the second.
+        """
         aspect = volume.grid.aspect
         seam_reach = (SEAM_LENGTH * self.softness / aspect).astype(int) + margin(aspect, CREASE_WIDTH * self.softness)
         outer = grown(box, np.maximum(seam_reach, self._edge_reach))
@@ -102,8 +105,9 @@ class Phases:
         material, purity = self._nearest(intensity, core)
         if not np.isin(self.solid, np.arange(material.min(), material.max() + 1)).any():
             return material, purity
+        evenness = (EDGE_PURITY + (1 - EDGE_PURITY) * purity) ** weights.intensity
         seams = self._seams(intensity, aspect)[core]
-        return material, (EDGE_PURITY + (1 - EDGE_PURITY) * purity) * np.exp(-SEAM_STRENGTH * seams)
+        return material, evenness * np.exp(-SEAM_STRENGTH * weights.gradient * seams)
 
     def scraps(self, bodies: Bodies) -> np.ndarray:
         """Which bodies are no structure: a blur between a darker and a brighter material, or the air round it all."""

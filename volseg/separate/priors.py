@@ -136,7 +136,7 @@ def _patched(
     outer = tuple(slice(s.start, s.stop + 1) for s in near)
     phase = basins.read(wide, np.r_[graph.materials + 1, [material + 1] * len(peaks)].astype(np.uint8))
     depth = squared_depth(phase, volume.grid.crop(wide), Workspace(1))
-    purity = as_stored(phases.classify(volume, outer)[1], separation.weights)
+    purity = as_stored(phases.classify(volume, outer, separation.weights)[1])
     fields = Fields(read(phase, within(outer, wide)), purity, read(depth, within(outer, wide)))
     new = piece_of(volume, phases, separation.weights, near, np.arange(len(basins.peaks)), basins.read(outer), fields)
 

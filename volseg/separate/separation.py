@@ -8,9 +8,10 @@ from functools import partial
 import numpy as np
 
 from volseg.blocks import Store, Workspace, tiles
+from volseg.features import Weights
 from volseg.separate.basins import IN_SEAM, Basins, Fields, deep_and_pure, find_basins
 from volseg.separate.depth import squared_depth
-from volseg.separate.graph import Graph, Weights, build_graph
+from volseg.separate.graph import Graph, build_graph
 from volseg.separate.phases import Phases
 from volseg.separate.scope import Region
 from volseg.volume import Box, Volume
@@ -59,9 +60,9 @@ def solid_phase(material: np.ndarray, phases: Phases, inside: np.ndarray) -> np.
     return (material + 1) * (solid & inside)
 
 
-def as_stored(purity: np.ndarray, weights: Weights) -> np.ndarray:
+def as_stored(purity: np.ndarray) -> np.ndarray:
     """Purity as one byte that is never 0, so that every solid voxel has some density."""
-    return (purity**weights.intensity * 254 + 1).astype(np.uint8)
+    return (purity * 254 + 1).astype(np.uint8)
 
 
 def _classify(
@@ -69,10 +70,10 @@ def _classify(
 ) -> None:
     inside = region.inside(volume.grid, box)
     if inside.any():
-        material, pure = phases.classify(volume, box)
+        material, pure = phases.classify(volume, box, weights)
         solid = solid_phase(material, phases, inside)
-        phase[box] = solid + IN_SEAM * ((pure**weights.intensity < phases.seam_purity) & (solid > 0))
-        purity[box] = as_stored(pure, weights)
+        phase[box] = solid + IN_SEAM * ((pure < phases.seam_purity) & (solid > 0))
+        purity[box] = as_stored(pure)
 
 
 def _store_materials(volume: Volume, phases: Phases, store: Store, box: Box) -> None:

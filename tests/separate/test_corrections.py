@@ -1,0 +1,110 @@
+"""Levels, seeds and corrections. The three beads lie at x = 16, 39 and 58, and y = z = 20."""
+
+import numpy as np
+import pytest
+
+import volseg
+from volseg import Seed, Seeds, VolsegError
+
+
+def seeds(*named):
+    return Seeds(tuple(Seed(name, (x, 20, 20)) for name, x in named))
+
+
+def along(result, *xs):
+    return result.labels[20, 20, list(xs)].tolist()
+
+
+def test_the_largest_structure_is_first(beads):
+    assert along(beads, 0, 16, 39, 58) == [0, 1, 2, 3]
+    assert [s.voxels for s in beads.structures] == np.bincount(beads.labels.ravel())[1:].tolist()
+
+
+def test_a_count_is_reached_or_the_nearest_is_named(beads):
+    assert [len(beads.at(structures=n)) for n in (1, 2, 3)] == [1, 2, 3]
+    assert not beads.at(structures=2).notes
+    assert "No level gives 500 structures" in beads.at(structures=500).notes[0]
+
+
+def test_survival_is_how_far_the_level_can_move(beads):
+    shortest = min(s.survival for s in beads.structures)
+    assert len(beads.at(level=0.99 * shortest)) == len(beads.at(level=-0.99 * shortest)) == 3
+    assert {len(beads.at(level=1.01 * shortest)), len(beads.at(level=-1.01 * shortest))} != {3}
+    assert beads.surviving[0] < 0 < beads.surviving[1]
+
+
+def test_one_name_joins_and_the_rest_is_still_separated(beads):
+    result = beads.with_seeds(seeds(("ends", 16), ("ends", 58)))
+    assert along(result, 16, 39, 58) == [1, 2, 1]
+    assert [s.name for s in result.structures] == ["ends", "structure 2"]
+
+
+def test_different_names_stay_apart_at_every_level(beads):
+    result = beads.with_seeds(seeds(("a", 16), ("b", 58))).at(level=50)
+    assert len(result) == 2
+    assert len(set(along(result, 16, 58))) == 2
+
+
+def test_two_names_in_one_basin_divide_it(beads):
+    result = beads.with_seeds(seeds(("left", 10), ("right", 22)))
+    assert [result.structures[k - 1].name for k in along(result, 14, 18)] == ["left", "right"]
+    assert np.array_equal(result.labels > 0, beads.labels > 0)
+    assert [s.voxels for s in result.structures] == np.bincount(result.labels.ravel())[1:].tolist()
+
+
+def test_background_removes(beads):
+    result = beads.with_seeds(seeds(("background", 39), ("background", 0)))
+    assert along(result, 16, 39, 58) == [1, 0, 2]
+
+
+def test_a_seed_claims_what_the_default_left_out(scanned, ball):
+    shape = (40,) * 3
+    pore = ball(shape, (20, 20, 14), 6)
+    result = volseg.segment(scanned(200.0 * ~(pore | ball(shape, (20, 20, 31), 5))))
+    claimed = result.with_seeds(seeds(("pore", 14)))
+    assert (len(result), len(claimed)) == (1, 2)
+    assert claimed.structures[1].name == "pore"
+    assert claimed.structures[1].voxels == pytest.approx(pore.sum(), rel=0.12)
+
+
+def test_a_seed_keeps_a_structure_below_the_smallest_size(three_beads):
+    assert len(volseg.segment(three_beads, smallest=4000)) == 2
+    assert len(volseg.segment(three_beads, smallest=4000, seeds=seeds(("small", 58)))) == 3
+
+
+def test_a_stroke_that_overshoots_takes_only_its_own_voxels(beads):
+    result = beads.with_seeds(seeds(*(("stroke", x) for x in range(16))))
+    assert len(result) == 3
+    assert 0 < result.structures[0].voxels - beads.structures[0].voxels <= 4
+
+
+def test_corrections_replay_from_their_file(beads, three_beads, tmp_path):
+    corrected = beads.at(structures=2).split((10, 20, 20), (22, 20, 20))
+    corrected = corrected.remove(len(corrected)).rename(1, "=big").merge(1, 2)
+    assert corrected.structures[0].name == "=big"
+    assert corrected.level != 0
+    corrected.seeds.save(tmp_path / "seeds.json")
+    replayed = volseg.segment(three_beads, seeds=tmp_path / "seeds.json")
+    assert np.array_equal(replayed.labels, corrected.labels)
+    assert len(beads) == 3
+
+
+def test_a_split_undoes_a_merge(beads):
+    again = beads.merge(1, 2).split((16, 20, 20), (39, 20, 20))
+    assert np.array_equal(again.labels, beads.labels)
+
+
+@pytest.mark.parametrize(
+    "correct, message",
+    [
+        (lambda beads: beads.with_seeds(seeds(("far", 720))), r"'far' at \(720, 20, 20\) lies outside"),
+        (lambda beads: beads.with_seeds(seeds(("a", 16), ("b", 16.2))), r"'a' at .* and 'b' at .* same voxel"),
+        (lambda beads: beads.split((16, 20, 20), (58, 20, 20)), "two points in one structure"),
+        (lambda beads: beads.rename(1, "a").rename(2, "a"), "another structure is called 'a'"),
+        (lambda beads: beads.remove(9), "no structure '9'"),
+        (lambda beads: beads.at(structures=2, level=1), "not both"),
+    ],
+)
+def test_a_correction_that_cannot_be_made_is_named(beads, correct, message):
+    with pytest.raises(VolsegError, match=message):
+        correct(beads)

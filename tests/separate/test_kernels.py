@@ -1,0 +1,79 @@
+"""The steps on the grid, each against a slow and plain way to the same answer."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import ndimage
+
+from volseg import Grid, Volume
+from volseg.blocks import Workspace, read, whole
+from volseg.features import Weights
+from volseg.separate.basins import NEIGHBOURS, find_basins
+from volseg.separate.coarse import Coarse, pooled
+from volseg.separate.depth import DEEPEST, squared_depth
+from volseg.separate.enclosure import enclosure
+from volseg.separate.graph import AREA, VOXELS
+from volseg.separate.materials import find_materials
+from volseg.separate.scope import Region
+from volseg.separate.separation import separate
+
+
+@given(st.tuples(*[st.integers(1, 14)] * 3), st.tuples(*[st.sampled_from([1, 1, 2, 3])] * 2), st.integers(0, 99))
+def test_depth_is_the_distance_to_another_phase(shape, spacing, seed):
+    field = ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=shape), 2)
+    phase, grid = np.digitize(field, [-0.05, 0.05]).astype(np.uint8), Grid(shape, (1, *spacing))
+    depth = squared_depth(phase, grid, Workspace())
+    assert not depth[phase == 0].any()
+    for own in (1, 2):
+        exact = DEEPEST if (phase == own).all() else ndimage.distance_transform_edt(phase == own, grid.aspect) ** 2
+        np.testing.assert_allclose(depth[phase == own], np.broadcast_to(exact, shape)[phase == own], atol=1e-6)
+
+
+def test_climbs_cross_blocks_and_end_at_the_maxima():
+    shape = (6, 100, 200)
+    density = ndimage.gaussian_filter(np.random.default_rng(1).normal(size=shape), 5).astype(np.float32)
+    basins = find_basins(lambda box: read(density, box), np.ones(shape, np.uint8), Grid(shape), Workspace())
+    maxima = np.argwhere(density == ndimage.maximum_filter(density, 3, mode="nearest"))
+    assert sorted(map(tuple, basins.peaks[1:])) == sorted(map(tuple, maxima))
+
+    found = basins.read(whole(shape))
+    for voxel in np.random.default_rng(2).integers(0, shape, (200, 3)):
+        start = found[tuple(voxel)]
+        while True:
+            steps = NEIGHBOURS[((voxel + NEIGHBOURS >= 0) & (voxel + NEIGHBOURS < shape)).all(axis=1)]
+            slopes = (density[tuple((voxel + steps).T)] - density[tuple(voxel)]) / np.linalg.norm(steps, axis=1)
+            if slopes.max() <= 0:
+                break
+            voxel = voxel + steps[slopes.argmax()]
+        assert tuple(basins.peaks[start]) == tuple(voxel)
+
+
+def test_a_plateau_drains_to_one_basin():
+    ones = np.ones((5, 100, 7), np.uint8)
+    assert len(find_basins(lambda box: read(ones, box), ones, Grid(ones.shape), Workspace()).peaks) == 2
+
+
+def test_the_graph_counts_every_voxel_and_face_once(pack):
+    volume, phases, _ = find_materials(Volume(pack[0], Grid(pack[0].shape)), Workspace())
+    separation = separate(volume, phases, Region(), Weights(), Workspace())
+    basins, graph = separation.basins.read(whole(pack[0].shape)), separation.graph
+    np.testing.assert_array_equal(graph.sums[1:, VOXELS], np.bincount(basins.ravel())[1:])
+    assert [graph.box(k) for k in range(1, len(graph.sums))] == ndimage.find_objects(basins)
+    sides = [(np.delete(basins, 0, axis), np.delete(basins, -1, axis)) for axis in range(3)]
+    assert graph.links[:, AREA].sum() == sum(((a != b) & (a > 0) & (b > 0)).sum() for a, b in sides)
+
+
+def test_enclosure_is_whole_inside_a_shell_and_little_outside(ball):
+    shape = (31,) * 3
+    shell = ball(shape, (15,) * 3, 9) & ~ball(shape, (15,) * 3, 6.5)
+    air = ~ball(shape, (15,) * 3, 14)
+    walled = enclosure(shell.astype(float), air, np.ones(3), 1e9)
+    assert walled[ball(shape, (15,) * 3, 6)].min() == pytest.approx(1)
+    assert walled[15, 15, 27] < 0.3
+
+
+def test_a_coarse_field_gives_a_ramp_back():
+    z, y, x = np.indices((12, 12, 12), dtype=np.float32)
+    ramp, factors, box = z + 2 * y - x, np.array([1, 2, 3]), (slice(2, 9),) * 3
+    np.testing.assert_allclose(Coarse(pooled(ramp, factors), factors).on(box), ramp[box], atol=1e-4)
