@@ -22,8 +22,8 @@ class VolsegAccessor:
 
     Examples
     --------
-    >>> parts = pyvista.ImageData().volseg.load("sample:engine").volseg.segment()
-    >>> parts.volseg.at(level=1).volseg.table()["volume"]
+    >>> parts = pv.ImageData().volseg.load("sample:engine").volseg.segment()
+    >>> volumes = parts.volseg.at(level=1).volseg.table()["volume"]
     """
 
     def __init__(self, image: pv.ImageData) -> None:
