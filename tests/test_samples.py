@@ -17,7 +17,7 @@ def simulated(name):
 @pytest.mark.parametrize("name", FILES)
 def test_the_file_is_what_the_code_makes(name):
     made, shipped = simulated(name).volume, volseg.load(f"sample:{name}")
-    assert shipped.grid == made.grid
+    assert not shipped.grid.difference(made.grid)
     assert np.mean(shipped.array != made.array) < 1e-3  # rounding differs between machines
     assert FILES[name].stat().st_size < 1.3e6
 

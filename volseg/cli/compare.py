@@ -6,6 +6,7 @@ import math
 import click
 
 from volseg import VolsegError
+from volseg.cli.streams import decoders_muted
 
 MEASURES = {
     "gce": "Global consistency error (0 is best, also for any refinement)",
@@ -34,7 +35,8 @@ def compare(first: str, second: str, no_background: bool, as_json: bool) -> None
     """
     from volseg import load_labels, metrics
 
-    a, b = load_labels(first), load_labels(second)
+    with decoders_muted():
+        a, b = load_labels(first), load_labels(second)
     if difference := a.grid.difference(b.grid):
         raise VolsegError(f"{first} and {second} are on different grids: {difference}")
     table = metrics.compare(a.labels, b.labels)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from volseg.cli.scan_options import scan_options
+from volseg.cli.streams import decoders_muted
 
 if TYPE_CHECKING:
     from volseg.volume import Volume
@@ -33,7 +34,8 @@ def info(scan: str, as_json: bool, **options: Any) -> None:
     from volseg.distributed.lazy import open_volume
     from volseg.io.inputs.source import Request
 
-    facts = _facts(open_volume(scan, Request(**options)))
+    with decoders_muted():
+        facts = _facts(open_volume(scan, Request(**options)))
     click.echo(json.dumps(facts, indent=2) if as_json else _text(facts))
 
 

@@ -10,6 +10,7 @@ from volseg.cli.info import info
 from volseg.cli.plugin import plugin
 from volseg.cli.render import render
 from volseg.cli.segment import segment
+from volseg.cli.streams import escape_what_cannot_be_printed
 
 
 class _Commands(click.Group):
@@ -33,6 +34,7 @@ def main() -> None:
       volseg render knee_dicom/ -o knee.png
       volseg segment scan.nii.gz -o labels.nii.gz
     """
+    escape_what_cannot_be_printed()
 
 
 main.add_command(compare)

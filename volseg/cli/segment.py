@@ -33,11 +33,13 @@ def segment(scans: tuple[str, ...], outputs: tuple[str, ...], save_scan: str | N
     """Separate the structures of a scan, list them, and write what each -o asks for by its extension.
 
     \b
-      Labels     .nii .nii.gz .nrrd .mha .mhd .tif .vti .ome.zarr   0 is the background, 1 the largest structure
+      Labels     .nii .nii.gz .nrrd .mha .mhd .tif .vti .ome.zarr
       Named      .seg.nrrd (3D Slicer), .label (ITK-SNAP), .dcm (DICOM SEG)
       Surfaces   .stl (a folder with one file for each structure), .glb, .vtp
       Table      .csv .json
       Pictures   .png, .html (a report)
+
+    Label 0 is the background, and 1 the largest structure.
 
     With several scans, {scan} in a file name stands for each scan's name, and a table without it holds them all.
     A scan that fails does not stop the others, but the exit status is then 1.

@@ -16,6 +16,7 @@ import click
 
 import volseg
 from volseg.cli.scan_options import Command
+from volseg.cli.streams import decoders_muted
 from volseg.parallel import on_compiling, thread_limit
 
 if TYPE_CHECKING:
@@ -111,7 +112,8 @@ def load_scan(path: str, options: Mapping[str, Any], outputs: Sequence[str] = ()
 
     request = Request(**{key: options[key] for key in LOAD_KEYS})
     chunked = any(Path(output).suffix.lower() == ".zarr" for output in outputs)
-    volume = open_volume(path, request, lazy=bool(options["scratch"] or options["scheduler"]), frugal=chunked)
+    with decoders_muted():
+        volume = open_volume(path, request, lazy=bool(options["scratch"] or options["scheduler"]), frugal=chunked)
     for note in volume.notes:
         say(note, options)
     return volume

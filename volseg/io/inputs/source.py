@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -171,4 +172,5 @@ def blaming(path: Path) -> Iterator[None]:
             raise FileError(error.filename or path, f"cannot be read: {error.strerror.lower()}") from error
         # ITK's messages end with the cause; what comes before is a place in its source.
         cause = (str(error).strip() or type(error).__name__).splitlines()[-1].strip()
+        cause = re.sub(r"^ITK ERROR: \w+\(\w+\): | <.* at 0x\w+>", "", cause)  # addresses in memory
         raise FileError(path, f"is cut off or damaged ({cause[-150:]})") from error
