@@ -113,7 +113,9 @@ class LabelMap:
         for item in items:
             text = str(item).strip()
             low, _, high = text.partition("-")
-            if item in by_name:
+            if isinstance(item, Iterable) and not isinstance(item, str):
+                found = set(self.select(item))
+            elif item in by_name:
                 found = by_name[str(item)]
             elif text.isdecimal():
                 found = present & {int(text)}

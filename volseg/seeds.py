@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from dataclasses import dataclass
 from os import PathLike
 from typing import NamedTuple
@@ -9,10 +10,17 @@ from typing import NamedTuple
 import numpy as np
 
 from volseg.errors import VolsegError
+from volseg.io.names import one_line
 from volseg.volume import Grid
 
 BACKGROUND = "background"
 """Seeds of this name remove what they lie in."""
+
+
+def tidy_name(name: str) -> str:
+    """Names that look the same are the same, in memory as in a file."""
+    name = unicodedata.normalize("NFC", one_line(name)).strip()
+    return BACKGROUND if name.casefold() == BACKGROUND else name
 
 
 class Seed(NamedTuple):
@@ -34,6 +42,13 @@ class Seeds:
 
     points: tuple[Seed, ...] = ()
     level: float = 0.0
+
+    def __post_init__(self) -> None:
+        tidy = {name: tidy_name(name) for name in {name for name, _ in self.points}}
+        if not all(tidy.values()):
+            raise VolsegError("a name cannot be empty")
+        if any(name != tidied for name, tidied in tidy.items()):
+            object.__setattr__(self, "points", tuple(Seed(tidy[name], at) for name, at in self.points))
 
     def __len__(self) -> int:
         return len(self.points)

@@ -15,7 +15,7 @@ import numpy as np
 from volseg.blocks import Store, Workspace, tiles
 from volseg.errors import VolsegError
 from volseg.labelmap import LabelMap, Structure
-from volseg.seeds import BACKGROUND, Seed, Seeds
+from volseg.seeds import BACKGROUND, Seed, Seeds, tidy_name
 from volseg.separate.basins import Basins
 from volseg.separate.cuts import Cuts
 from volseg.separate.graph import MASS
@@ -150,16 +150,16 @@ class Segmentation(LabelMap):
         """Make one structure of several. It keeps the largest one's seeded name unless it is given another."""
         chosen = self.select(labels)
         known = [seeded for label in chosen if (seeded := self._cut.names[label - 1])]
-        return self._named(chosen, name or (known[0] if known else self._new_names()[0]))
+        return self._named(chosen, self._free(name or (known[0] if known else self._new_names()[0]), chosen))
 
     def remove(self, *labels: int | str) -> Segmentation:
         return self._named(self.select(labels), BACKGROUND)
 
     def rename(self, label: int | str, name: str) -> Segmentation:
         chosen = self.select(label)
-        if any(seeded == name and k not in chosen for k, seeded in enumerate(self._cut.names, 1)):
-            raise VolsegError(f"another structure is called {name!r}; merge the two if they are one")
-        return self._named(chosen, name)
+        if len(chosen) != 1:
+            raise VolsegError(f"one structure is renamed at a time, but {label!r} is {len(chosen)}")
+        return self._named(chosen, self._free(name, chosen))
 
     def split(self, a: Point, b: Point, names: tuple[str, str] | None = None) -> Segmentation:
         """Part one structure between two points in it, x, y, z in LPS millimetres, at its weakest contact."""
@@ -168,6 +168,8 @@ class Segmentation(LabelMap):
         label, other = self._cut.labels[self._cuts.separation.basins.at(Seeds(ends).voxels(self.grid))].tolist()
         if not label or label != other:
             raise VolsegError(f"a split needs two points in one structure, but they lie in labels {label} and {other}")
+        if self._free(first, [label]) == self._free(second, [label]):
+            raise VolsegError(f"the two parts need two names, but both are {first!r}")
         old = self._cut.names[label - 1]
         if old and not names:
             ends = (ends[0]._replace(name=old), ends[1]._replace(name=first))
@@ -177,10 +179,16 @@ class Segmentation(LabelMap):
         ]
         return self.with_seeds(Seeds((*points, *ends)))
 
+    def _free(self, name: str, labels: list[int]) -> str:
+        """A name for these structures that would neither remove them nor join them to another."""
+        if (name := tidy_name(name)) == BACKGROUND:
+            raise VolsegError(f"the name {name!r} is kept for what is removed")
+        if any(seeded == name and k not in labels for k, seeded in enumerate(self._cut.names, 1)):
+            raise VolsegError(f"another structure is called {name!r}; merge the two if they are one")
+        return name
+
     def _named(self, labels: list[int], name: str) -> Segmentation:
         """Give structures one name: their seeds take it, and one with no seed gets one at its densest point."""
-        if not name.strip():
-            raise VolsegError("a structure's name cannot be empty")
         old, separation = {self._cut.names[label - 1] for label in labels}, self._cuts.separation
         points = [seed._replace(name=name) if seed.name in old else seed for seed in self.seeds.points]
         for label in labels:

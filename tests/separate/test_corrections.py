@@ -89,6 +89,15 @@ def test_corrections_replay_from_their_file(beads, three_beads, tmp_path):
     assert len(beads) == 3
 
 
+def test_names_mean_in_memory_what_they_mean_in_a_file(beads):
+    result = beads.with_seeds(seeds(("a", 16), ("a ", 39), ("Background", 58)))
+    assert [structure.name for structure in result.structures] == ["a"]
+
+
+def test_structures_may_be_given_as_a_list(beads):
+    assert len(beads.merge(beads.select("1-2"))) == 2
+
+
 def test_a_split_undoes_a_merge(beads):
     again = beads.merge(1, 2).split((16, 20, 20), (39, 20, 20))
     assert np.array_equal(again.labels, beads.labels)
@@ -101,6 +110,12 @@ def test_a_split_undoes_a_merge(beads):
         (lambda beads: beads.with_seeds(seeds(("a", 16), ("b", 16.2))), r"'a' at .* and 'b' at .* same voxel"),
         (lambda beads: beads.split((16, 20, 20), (58, 20, 20)), "two points in one structure"),
         (lambda beads: beads.rename(1, "a").rename(2, "a"), "another structure is called 'a'"),
+        (lambda beads: beads.rename(1, "a").rename(2, "a "), "another structure is called 'a'"),
+        (lambda beads: beads.rename(3, "a").merge(1, 2, name="a"), "another structure is called 'a'"),
+        (lambda beads: beads.split((10, 20, 20), (22, 20, 20), ("a", "a")), "two names"),
+        (lambda beads: beads.rename(1, "Background"), "kept for what is removed"),
+        (lambda beads: beads.rename(1, " "), "cannot be empty"),
+        (lambda beads: beads.rename("1-2", "a"), "one structure is renamed at a time"),
         (lambda beads: beads.remove(9), "no structure '9'"),
         (lambda beads: beads.at(structures=2, level=1), "not both"),
     ],

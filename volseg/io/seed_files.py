@@ -3,7 +3,6 @@
 import csv
 import json
 import reprlib
-import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -12,9 +11,8 @@ import numpy as np
 
 from volseg.errors import VolsegError
 from volseg.io.atomic import whole_or_nothing
-from volseg.io.names import one_line
 from volseg.io.outputs import AnyPath, check_place, extension_of
-from volseg.seeds import BACKGROUND, Seed, Seeds
+from volseg.seeds import Seed, Seeds, tidy_name
 from volseg.volume import Grid
 
 VERSION = 1
@@ -149,22 +147,16 @@ def _choose(key: str, value: Any, choices: dict[str, Any]) -> Any:
 
 
 def _seed(where: str, name: Any, at: Any, scale: tuple[float, ...]) -> Seed:
-    if type(name) not in (str, int) or not _tidy(str(name)):
+    if type(name) not in (str, int) or not tidy_name(str(name)):
         raise ValueError(f"{where} needs a name, not {reprlib.repr(name)}")
     if not (isinstance(at, list) and len(at) == 3 and all(map(_is_number, at))):
         raise ValueError(f"{where} ({reprlib.repr(name)}) needs a place of three numbers, not {reprlib.repr(at)}")
     x, y, z = (float(value * factor) for value, factor in zip(at, scale, strict=True))
-    return Seed(_tidy(str(name)), (x, y, z))
+    return Seed(str(name), (x, y, z))
 
 
 def _is_number(value: Any) -> bool:
     return type(value) in (int, float) and abs(value) < 1e30  # not NaN, nor an integer too long for a float
-
-
-def _tidy(name: str) -> str:
-    """Names that look the same are the same."""
-    name = unicodedata.normalize("NFC", one_line(name)).strip()
-    return BACKGROUND if name.casefold() == BACKGROUND else name
 
 
 def _from_strokes(file: Path, grid: Grid) -> Seeds:
@@ -182,9 +174,7 @@ def _from_strokes(file: Path, grid: Grid) -> Seeds:
             raise VolsegError(f"{file} has no voxel size, and does not match the scan: {own.difference(grid)}")
         grid = own
     # A name such as "structure 2" would pass for the number of a result.
-    names = {
-        s.label: f"seed {s.label}" if s.name == f"structure {s.label}" else _tidy(s.name) for s in painted.structures
-    }
+    names = {s.label: f"seed {s.label}" if s.name == f"structure {s.label}" else s.name for s in painted.structures}
     indices = np.argwhere(painted.labels)
     labels, points = painted.labels[tuple(indices.T)].tolist(), grid.to_points(indices).tolist()
     return Seeds(tuple(Seed(names[label], (x, y, z)) for label, (x, y, z) in zip(labels, points, strict=True)))
