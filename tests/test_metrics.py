@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from skimage.metrics import variation_of_information
 from sklearn.metrics import adjusted_rand_score, f1_score, normalized_mutual_info_score, rand_score
 
 from volseg import VolsegError, metrics
@@ -20,6 +19,7 @@ def test_measures_agree_with_scikit_learn_and_scikit_image(pair):
     assert table.rand == pytest.approx(rand_score(a, b))
     assert table.adjusted_rand == pytest.approx(adjusted_rand_score(a, b))
     assert table.nmi == pytest.approx(normalized_mutual_info_score(a, b), abs=1e-9)
+    variation_of_information = pytest.importorskip("skimage.metrics").variation_of_information
     assert table.vi == pytest.approx(variation_of_information(a, b).sum() * math.log10(2), abs=1e-9)
 
 

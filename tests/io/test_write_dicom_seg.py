@@ -8,7 +8,6 @@ import pydicom
 import pytest
 from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, generate_uid
-from skimage.color import lab2rgb
 
 from volseg import LabelMap, VolsegError, load
 
@@ -90,6 +89,7 @@ def test_segments_cover_the_balls_in_the_source_slices(tmp_path, heights, tilt, 
         covered = np.concatenate([pixels[mask] for number, mask, pixels in frames if number == segment.SegmentNumber])
         assert np.sum(covered == value) > overlap * max(len(covered), np.sum(scan == value))
         lab = np.array(segment.RecommendedDisplayCIELabValue) / 65535 * (100, 255, 255) - (0, 128, 128)
+        lab2rgb = pytest.importorskip("skimage.color").lab2rgb
         assert lab2rgb(lab) * 255 == pytest.approx(labelmap.colours[label], abs=2)
 
 

@@ -8,7 +8,6 @@ from pytest import approx
 from scipy import ndimage
 from scipy.spatial.distance import cdist
 from scipy.spatial.transform import Rotation
-from skimage.measure import regionprops
 
 from volseg import Grid, LabelMap, VolsegError, Volume
 from volseg.measure.gaps import narrowest_gaps
@@ -140,6 +139,7 @@ def test_a_small_spread_on_a_large_offset():
 def test_agrees_with_scikit_image_on_any_labels(seed, shape):
     rng = np.random.default_rng(seed)
     labels, scan = rng.choice([0, 2, 3, 200], shape), rng.integers(-1000, 1000, shape, np.int16)
+    regionprops = pytest.importorskip("skimage.measure").regionprops
     rows, regions = rows_of(labels, scan=scan), regionprops(labels, scan)
     for row, region in zip(rows, regions, strict=True):
         assert (row["label"], row["voxels"]) == (region.label, region.area)
