@@ -76,7 +76,8 @@ def iterate(graph: Graph, priors: Priors, step: float, epsilon: float, steps: in
             break
     # Of the links that meet at one step, the shorter comes first.
     met += lengths / (2 * lengths.max(initial=0.0) + 1)
-    forest = minimum_spanning_tree(sparse.csr_array((met, (first, second)), (count, count))).tocoo()
+    links = (first.astype(np.int32), second.astype(np.int32))  # older SciPy takes no other type here
+    forest = minimum_spanning_tree(sparse.csr_array((met, links), (count, count))).tocoo()
     bridges, delays = _bridges(pairs, graph.points)
     pairs, levels = np.r_[np.column_stack(forest.coords), bridges], np.r_[np.log(forest.data * step), delays]
     tree = join(pairs, levels[:, None], np.ones((count, 1)), OBSERVED, *priors)
