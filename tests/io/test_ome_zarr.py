@@ -84,6 +84,7 @@ def test_faults_are_named():
 
 @pytest.mark.parametrize("blank", [False, True])
 def test_two_validators_accept_what_we_write(labelmap, blank):
+    pytest.importorskip("ome_zarr_models")
     from ome_zarr_models.v05 import Image, ImageLabel
     from yaozarrs import validate_zarr_store
 
