@@ -142,3 +142,8 @@ def test_kernels_run_where_no_cache_can_be_written(tmp_path):
     blocked = str(tmp_path / "__pycache__")
     environment = os.environ | dict.fromkeys(("HOME", "XDG_CACHE_HOME", "LOCALAPPDATA", "NUMBA_CACHE_DIR"), blocked)
     assert subprocess.check_output([sys.executable, tmp_path / "twice.py"], env=environment, text=True) == "42\n"
+
+
+def test_a_box_that_misses_the_scan_is_told_where_the_scan_is(three_beads):
+    with pytest.raises(volseg.VolsegError, match="spans 0,71,0,39,0,39 in LPS"):
+        volseg.segment(three_beads, box=(-60, -10, -30, -10, 0, 39))

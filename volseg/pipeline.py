@@ -100,6 +100,7 @@ def segment(
     on_disk = scratch is not None or scheduler is not None
     with thread_limit(threads):
         volume = as_any_volume(scan, spacing, lazy=on_disk)
+    Region(limits=box).check(volume.grid)
     priors = Seeds() if seeds is None else as_seeds(seeds, volume)
     on_disk = on_disk or not (volume.in_memory and memory.fits(memory.work_bytes(volume.grid.shape, 0)))
     mask, workspace, kind = _as_mask(mask, volume, on_disk), Workspace(threads, progress), Segmentation

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from os import PathLike
 from typing import NamedTuple
 
@@ -38,10 +38,12 @@ class Seeds:
     """Points with one name end up in one structure; points with different names never do.
 
     `level` is where the tree was cut when they were placed, and where it is cut again unless told otherwise.
+    `grid` is that of the scan that they were placed on, if known.
     """
 
     points: tuple[Seed, ...] = ()
     level: float = 0.0
+    grid: Grid | None = field(default=None, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         tidy = {name: tidy_name(name) for name in {name for name, _ in self.points}}
@@ -59,8 +61,12 @@ class Seeds:
         Raises
         ------
         VolsegError
-            If a point lies outside the grid, or two names fall on one voxel.
+            If a point lies outside the grid, two names fall on one voxel, or the scan has another voxel size than
+            when they were placed.
         """
+        if self.grid and self.grid.shape == grid.shape and not np.allclose(self.grid.spacing, grid.spacing, 1e-3, 0):
+            then, now = (",".join(f"{size:g}" for size in each.spacing) for each in (self.grid, grid))
+            raise VolsegError(f"the seeds were placed with a voxel size of {then}, not {now}: give --spacing {then}")
         nearest = np.floor(grid.to_indices(np.reshape([seed.at for seed in self.points], (-1, 3))) + 0.5)
         inside = ((nearest >= 0) & (nearest < grid.shape)).all(axis=1)
         if not inside.all():

@@ -57,7 +57,8 @@ class Segmentation(LabelMap):
 
     def __init__(self, run: Run, cuts: Cuts, seeds: Seeds, notes: Sequence[str] = ()) -> None:
         self._run, self._cuts, self._cut = run, cuts, cuts.at(seeds.level)
-        self.volume, self.grid, self.seeds, self.level = run.volume, run.volume.grid, seeds, seeds.level
+        self.volume, self.grid, self.level = run.volume, run.volume.grid, seeds.level
+        self.seeds = replace(seeds, grid=self.grid)
         cut = self._cut
         materials = [self.material_names[number] for number in cut.materials.tolist()]
         self.structures = [

@@ -98,6 +98,12 @@ def test_structures_may_be_given_as_a_list(beads):
     assert len(beads.merge(beads.select("1-2"))) == 2
 
 
+def test_a_replay_with_another_voxel_size_is_refused(beads, three_beads, tmp_path):
+    volseg.segment(three_beads, spacing=0.01).merge(1, 2).seeds.save(tmp_path / "seeds.json")
+    with pytest.raises(VolsegError, match=r"give --spacing 0\.01,0\.01,0\.01"):
+        beads.with_seeds(tmp_path / "seeds.json")
+
+
 def test_a_split_undoes_a_merge(beads):
     again = beads.merge(1, 2).split((16, 20, 20), (39, 20, 20))
     assert np.array_equal(again.labels, beads.labels)

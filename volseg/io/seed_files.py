@@ -5,7 +5,7 @@ import json
 import reprlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -61,8 +61,10 @@ def write_seeds(seeds: Seeds, path: AnyPath) -> None:
     extension_of(path, [".json"])
     check_place(path)
     points = (json.dumps({"name": name, "at": [*map(float, at)]}, ensure_ascii=False) for name, at in seeds.points)
-    level = f'"level": {float(seeds.level)}, ' if seeds.level else ""
-    text = f'{{"version": {VERSION}, {level}"points": [\n' + ",\n".join(f"  {point}" for point in points) + "\n]}\n"
+    head: dict[str, Any] = {"version": VERSION} | ({"level": float(seeds.level)} if seeds.level else {})
+    if seeds.grid:
+        head["scan"] = {"size": seeds.grid.shape[::-1], "spacing": seeds.grid.spacing}
+    text = json.dumps(head)[:-1] + ', "points": [\n' + ",\n".join(f"  {point}" for point in points) + "\n]}\n"
     with whole_or_nothing(path) as draft:
         draft.write_text(text, encoding="utf-8", errors="backslashreplace")
 
@@ -77,7 +79,14 @@ def _from_json(content: bytes) -> Seeds:
     if not _is_number(level := document.get("level", 0)):
         raise ValueError(f'"level" must be a number, not {reprlib.repr(level)}')
     seeds = (_seed(f"point {k}", p.get("name"), p.get("at"), SIGNS_TO_LPS["LPS"]) for k, p in enumerate(points, 1))
-    return Seeds(tuple(seeds), float(level))
+    return Seeds(tuple(seeds), float(level), _grid(document["scan"]) if "scan" in document else None)
+
+
+def _grid(scan: Any) -> Grid:
+    size, spacing = (scan.get(key) if isinstance(scan, dict) else None for key in ("size", "spacing"))
+    if not (_is_triple(size) and _is_triple(spacing) and min(size) >= 1 and min(spacing) > 0):
+        raise ValueError(f'"scan" needs a "size" and a "spacing" of three positive numbers, not {reprlib.repr(scan)}')
+    return Grid(size[::-1], spacing)
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -149,10 +158,14 @@ def _choose(key: str, value: Any, choices: dict[str, Any]) -> Any:
 def _seed(where: str, name: Any, at: Any, scale: tuple[float, ...]) -> Seed:
     if type(name) not in (str, int) or not tidy_name(str(name)):
         raise ValueError(f"{where} needs a name, not {reprlib.repr(name)}")
-    if not (isinstance(at, list) and len(at) == 3 and all(map(_is_number, at))):
+    if not _is_triple(at):
         raise ValueError(f"{where} ({reprlib.repr(name)}) needs a place of three numbers, not {reprlib.repr(at)}")
     x, y, z = (float(value * factor) for value, factor in zip(at, scale, strict=True))
     return Seed(str(name), (x, y, z))
+
+
+def _is_triple(value: Any) -> TypeGuard[Any]:
+    return isinstance(value, list) and len(value) == 3 and all(map(_is_number, value))
 
 
 def _is_number(value: Any) -> bool:

@@ -23,6 +23,15 @@ class Region:
     mask: np.ndarray | None = None
     limits: Sequence[float] | None = None
 
+    def check(self, grid: Grid) -> None:
+        """Refuse a box that misses the scan, as one in RAS or in voxels often does."""
+        if self.limits is not None:
+            corners = grid.to_points(np.argwhere(np.ones((2, 2, 2))) * np.subtract(grid.shape, 1))
+            spans, limits = np.column_stack([corners.min(0), corners.max(0)]), np.reshape(self.limits, (3, 2))
+            if ((limits.max(axis=1) < spans[:, 0]) | (limits.min(axis=1) > spans[:, 1])).any():
+                whole = ",".join(f"{end:g}" for end in spans.ravel())
+                raise VolsegError(f"the box lies outside the scan, which spans {whole} in LPS millimetres")
+
     def inside(self, grid: Grid, box: Box) -> np.ndarray:
         inside = np.ones(extent(box), bool) if self.mask is None else self.mask[box] != 0
         if self.limits is not None:
