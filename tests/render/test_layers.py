@@ -109,7 +109,9 @@ def test_picking_sees_through_a_housing_and_undoes_exploding(balls):
 def test_colouring_by_a_column(balls):
     labelmap = balls((10, 20, 18, 4), (24, 20, 18, 8), (40, 20, 18, 4), names={2: "big"})
     palette = Look(colour_by="volume").palette(labelmap)
-    np.testing.assert_array_equal(palette.colours[1:], palette.ramp[[0, -1, 0]])
+    assert [words for words, _ in palette.key] == ["0", "500", "1,000", "1,500", "2,000", "2,500"]
+    places = np.rint(labelmap.table()["volume"] / 2500 * 255).astype(int)
+    np.testing.assert_array_equal(palette.colours[1:], palette.ramp[places])
     assert [words for words, _ in Look(colour_by="cut_by_border").palette(labelmap).key] == ["False"]
     assert Look(colour_by="survival").palette(labelmap).key[0][0] == "unknown"
     with pytest.raises(VolsegError, match=r"'size'.*sphericity"):

@@ -13,7 +13,8 @@ CONTEXT_COLOUR = (226, 196, 176)
 UNMEASURED_COLOUR = (140, 140, 140)
 MAP_RANGE = (0.08, 1.0)
 """The part of a colour map that is used: its darkest end would not show shading."""
-TICKS = 5
+TICKS = 8
+"""The most steps of a colour bar. They are round numbers, so the bar reaches a little beyond the values."""
 
 
 class Palette(NamedTuple):
@@ -46,6 +47,7 @@ def by_structure(labelmap: LabelMap, shown: Sequence[int]) -> Palette:
 def by_column(labelmap: LabelMap, shown: Sequence[int], column: str, colour_map: str) -> Palette:
     """Numbers go through the colour map; words and yes or no each get a colour of their own."""
     from matplotlib import colormaps
+    from matplotlib.ticker import MaxNLocator
 
     from volseg.colours import palette
 
@@ -70,7 +72,9 @@ def by_column(labelmap: LabelMap, shown: Sequence[int], column: str, colour_map:
         return Palette(colours, [("unknown", UNMEASURED_COLOUR)], column)
     ramp = colormaps[colour_map](np.linspace(*MAP_RANGE, 256), bytes=True)[:, :3]
     low, high = float(values[known].min()), float(values[known].max())
-    colours[labels[known]] = ramp[np.rint(np.interp(values[known], (low, high), (0, 255))).astype(int)]
     if low == high:
+        colours[labels[known]] = ramp[-1]
         return Palette(colours, [(figure(low), tuple(ramp[-1].tolist()))], column)
-    return Palette(colours, [(figure(tick), ()) for tick in np.linspace(low, high, TICKS)], column, ramp)
+    ticks = np.asarray(MaxNLocator(TICKS, steps=[1, 2, 5], integer=values.dtype.kind != "f").tick_values(low, high))
+    colours[labels[known]] = ramp[np.rint(np.interp(values[known], ticks[[0, -1]], (0, 255))).astype(int)]
+    return Palette(colours, [(figure(tick), ()) for tick in ticks], column, ramp)
