@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 import struct
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -36,7 +38,8 @@ def write_stl(labelmap: LabelMap, folder: Path) -> None:
         records = np.zeros(len(corners), STL_TRIANGLE)
         records["corners"] = corners
         records["normal"] = unit(np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]))
-        name = re.sub(r"[^\w-]+", "_", structure.name)[:LONGEST_NAME].strip("_")
+        name = os.fsdecode(structure.name.encode(sys.getfilesystemencoding(), "replace"))
+        name = re.sub(r"[^\w-]+", "_", name)[:LONGEST_NAME].strip("_")
         with (folder / f"{structure.label:0{digits}}_{name}.stl").open("wb") as file:
             file.writelines([STL_HEADER.ljust(80), struct.pack("<I", len(records)), records.data])
 
