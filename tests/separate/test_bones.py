@@ -32,8 +32,8 @@ def test_flesh_is_context_and_no_structure(simulated_knee, bones):
 
 
 def _with_table(scan, truth, spacing):
-    scan, truth = (np.pad(a, ((0, 0), (0, 16), (0, 0)), constant_values=v) for a, v in ((scan, -1000), (truth, 0)))
-    scan[:, -10:-8], scan[:, -3:] = 500, -2048
+    scan, truth = (np.pad(a, ((0, 0), (0, 40), (0, 0)), constant_values=v) for a, v in ((scan, -1000), (truth, 0)))
+    scan[:, -24:-22], scan[:, -22:-8, 20:34], scan[:, -3:] = 500, 400, -2048
     return scan, truth, spacing
 
 

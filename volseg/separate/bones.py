@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from volseg.blocks import Store, Workspace, read
-from volseg.features import EVEN, SMOOTHING, Weights
+from volseg.features import EVEN, SMOOTHING, Samples, Weights
 from volseg.separate.coarse import Coarse, pooled
 from volseg.separate.joints import find_joints
 from volseg.separate.marrow import AIR_BELOW, Scan, find_marrow
@@ -32,8 +32,10 @@ WORKING_VOXEL = 1.15
 """Millimetres. Finer voxels are pooled up to this size to find marrow and joints, which are no finer."""
 MOST_NOISE = 12.0
 """Hounsfield units that the blur may leave in muscle."""
-SMALLEST_BONE = 200.0
-"""Cubic millimetres: about the last bone of a little toe."""
+SMALLEST_BONE, LARGEST_SCRAP = 200.0, 2000.0
+"""Cubic millimetres: about the last bone of a little toe, and the most that a bone adopts of what is not bone."""
+LEAST_DENSE, UNDER_FLESH = 0.015, 0.1
+"""The least share of a bone that is dense, and the share of air nearby beyond which a voxel counts against it."""
 THINNEST_BONE = 0.6
 """Millimetres of mean depth. Thinner things are calcified vessels, markers and the table's skin."""
 TABLE = 0.6
@@ -71,10 +73,23 @@ class Bones(Phases):
         material = bone * np.uint8(BONE) if self.solid == (BONE,) else self.materials(volume, box)
         return material, np.where(bone, purity**weights.gradient, np.float32(1))
 
+    def evidence(self, samples: Samples) -> np.ndarray:
+        """A bone has some dense wall, which a vessel full of contrast lacks, and lies under flesh, unlike the table."""
+        exposed = (self.airy.on(samples.box) - UNDER_FLESH).clip(0) / np.float32(UNDER_FLESH)
+        return (samples.intensity > self.levels[SOFT_TISSUE:].mean()) - exposed
+
+    def foreign(self, bodies: Bodies) -> np.ndarray:
+        return super().foreign(bodies) | self._unproven(bodies) & (self._size(bodies) > LARGEST_SCRAP)
+
     def scraps(self, bodies: Bodies) -> np.ndarray:
-        small = bodies.voxels * self.steps.prod() < SMALLEST_BONE
         film = (bodies.depth - 0.5) * self.steps.min() < THINNEST_BONE
-        return small | film | (bodies.material == AIR) & (bodies.border > 0.5)
+        return (self._size(bodies) < SMALLEST_BONE) | film | self._unproven(bodies)
+
+    def _unproven(self, bodies: Bodies) -> np.ndarray:
+        return (bodies.material == BONE) & (bodies.evidence < LEAST_DENSE)
+
+    def _size(self, bodies: Bodies) -> np.ndarray:
+        return bodies.voxels * self.steps.prod()
 
     def adopts(self, material: np.ndarray, intensity: np.ndarray) -> np.ndarray:
         return material > AIR
@@ -95,7 +110,8 @@ def water_level(survey: Survey, modality: str | None) -> float | None:
         flat = units[body & (survey.gradient <= 2 * np.quantile(survey.gradient[body], 0.25))]
         shares = np.histogram(flat, FLESH_BINS)[0] / len(flat)
         fat, between, muscle = (shares[(FLESH_BINS[:-1] >= low) & (FLESH_BINS[:-1] < high)] for low, high in RANGES)
-        fleshy = shares.sum() > 0.5 and muscle.sum() > 0.03 and fat.sum() > 0.001
+        lean = modality == "CT" and body.all()  # a crop from deep inside a limb
+        fleshy = shares.sum() > 0.5 and muscle.sum() > 0.03 and (fat.sum() > 0.001 or lean)
         # Noise round 0 has such values too, and an offset is a guess: so each needs a further sign.
         two_tissues = between.min() < 0.5 * min(fat.max(), muscle.max())
         in_air = not body.all() and AIR_RANGE[0] < np.median(units[~body]) < AIR_RANGE[1]

@@ -16,9 +16,9 @@ from volseg.separate.basins import IN_SEAM, Basins, Fields
 from volseg.separate.phases import Bodies, Phases
 from volseg.volume import Box, Volume
 
-MASS, VOXELS, DEPTH, INTENSITY, PURITY, BORDER, PHASE = 0, 10, 11, 12, 13, 14, 15
+MASS, VOXELS, DEPTH, INTENSITY, PURITY, EVIDENCE, BORDER, PHASE = 0, 10, 11, 12, 13, 14, 15, 16
 """Columns of `Graph.sums`. The nine after the mass are its moments; the others are plain sums over voxels."""
-COLUMNS = 16
+COLUMNS = 17
 WEIGHT, AREA = 0, 1
 """Columns of `Graph.links`."""
 
@@ -49,10 +49,10 @@ class Graph(NamedTuple):
     def bodies(self, groups: np.ndarray) -> Bodies:
         """What groups of basins, numbered from 0, are like."""
         sums = add_rows(groups, self.sums, groups.max() + 1)
-        depth, intensity, purity = (sums[:, DEPTH : PURITY + 1] / np.maximum(sums[:, [VOXELS]], 1)).T
+        depth, intensity, purity, evidence = (sums[:, DEPTH : EVIDENCE + 1] / np.maximum(sums[:, [VOXELS]], 1)).T
         unlike = np.not_equal(*self.materials[self.pairs.T])
         contact = np.bincount(groups[self.pairs[unlike]].ravel(), self.links[unlike, AREA].repeat(2), len(sums))
-        return Bodies(sums[:, VOXELS], depth, intensity, purity, sums[:, BORDER], _materials(sums), contact)
+        return Bodies(sums[:, VOXELS], depth, intensity, purity, evidence, sums[:, BORDER], _materials(sums), contact)
 
     def box(self, basins: int | np.ndarray) -> Box:
         """The box round one basin or several."""
@@ -126,7 +126,10 @@ def piece_of(
     root = np.sqrt(depth, dtype=np.float32)
     density = np.maximum(root - 0.5, 0.5) ** weights.position * (purity * np.float32(1 / 255))
     last = np.array(grid.shape) - 1
-    _add_voxels(rows, density, root, samples.intensity, purity, phase, corner(box), last, grid.aspect, sums, boxes)
+    evidence = phases.evidence(samples)
+    _add_voxels(
+        rows, density, root, samples.intensity, purity, evidence, phase, corner(box), last, grid.aspect, sums, boxes
+    )
 
     core = np.zeros(rows.shape, bool)
     core[:-1, :-1, :-1] = rows[:-1, :-1, :-1] > 0
@@ -155,6 +158,7 @@ def _add_voxels(
     depth: np.ndarray,
     intensity: np.ndarray,
     purity: np.ndarray,
+    evidence: np.ndarray,
     phase: np.ndarray,
     start: np.ndarray,
     last: np.ndarray,
@@ -174,20 +178,20 @@ def _add_voxels(
                 if not row:
                     i += 1
                     continue
-                mass = moment = square = deep = bright = pure = 0.0
+                mass = moment = square = deep = bright = pure = evident = 0.0
                 while i < width and rows[k, j, i] == row:
                     x, weight = (start[2] + i) * aspect[2], density[k, j, i] * volume
                     mass, moment, square = mass + weight, moment + weight * x, square + weight * x * x
                     deep, bright, pure = deep + depth[k, j, i], bright + intensity[k, j, i], pure + purity[k, j, i]
+                    evident += evidence[k, j, i]
                     i += 1
                 low, high, count = start[2] + first, start[2] + i - 1, i - first
                 on_face = iz == 0 or iz == last[0] or iy == 0 or iy == last[1]
                 border = count if on_face else int(low == 0) + int(high == last[2])
                 added = (mass, mass * z, mass * y, moment, mass * z * z, mass * y * y, square, mass * z * y)
-                more = (moment * z, moment * y, 1.0 * count, deep, bright, pure / 255, border / faces)
+                more = (moment * z, moment * y, 1.0 * count, deep, bright, pure / 255, evident, border / faces)
                 for column in range(8):
                     sums[row, column] += added[column]
-                for column in range(7):
                     sums[row, 8 + column] += more[column]
                 sums[row, PHASE] += count * phase[k, j, first]
                 limits = (iz, iy, low, -iz, -iy, -high)

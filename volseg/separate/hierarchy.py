@@ -68,7 +68,8 @@ def arrange(
     named = np.bincount(groups, names != UNNAMED) > 0
     bodies = graph.bodies(groups)
     scraps = phases.scraps(bodies) | (bodies.voxels < speck) | _splinters(default, voxels, phases.splinter)[nodes]
-    owners = _adopt_scraps(graph, (scraps & ~named)[groups], phases)
+    foreign = phases.foreign(bodies) & ~named
+    owners = _adopt_scraps(graph, (scraps & ~named & ~foreign)[groups], foreign[groups], phases)
     guests = owners != np.arange(count)
     adopted = np.flatnonzero(guests & (owners > 0))
     # An adopted scrap keeps its later joins, but they may not tie its host to another material.
@@ -113,9 +114,9 @@ def _splinters(tree: MergeTree, voxels: np.ndarray, share: float) -> np.ndarray:
     return splinters
 
 
-def _adopt_scraps(graph: Graph, scrap: np.ndarray, phases: Phases) -> np.ndarray:
+def _adopt_scraps(graph: Graph, scrap: np.ndarray, foreign: np.ndarray, phases: Phases) -> np.ndarray:
     """The basin that each basin goes with: itself; for a scrap, one of a structure that it touches, or else 0."""
-    owners = np.where(scrap, 0, np.arange(len(scrap)))
+    owners = np.where(scrap | foreign, 0, np.arange(len(scrap)))
     basins = graph.bodies(np.arange(len(scrap)))
     pairs, area = np.r_[graph.pairs, graph.pairs[:, ::-1]], np.tile(graph.links[:, AREA], 2)
     order = np.flatnonzero(scrap[pairs[:, 0]])

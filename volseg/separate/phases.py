@@ -9,7 +9,7 @@ import numpy as np
 
 from volseg import filters
 from volseg.blocks import grown, within
-from volseg.features import EVEN, Weights, smoothed
+from volseg.features import EVEN, Samples, Weights, smoothed
 from volseg.parallel import kernel
 from volseg.separate.seams import BLUNTEST_CREASE, find_valleys, margin, spread
 from volseg.volume import Box, Volume
@@ -33,14 +33,15 @@ THINNEST, LEAST_CORE = 1.25, 200
 
 
 class Bodies(NamedTuple):
-    """Groups of voxels: their number; mean depth, intensity and purity; share of the scan's border; material; and
-    the area that touches other materials.
+    """Groups of voxels: their number; mean depth, intensity, purity and evidence; share of the scan's border;
+    material; and the area that touches other materials.
     """
 
     voxels: np.ndarray
     depth: np.ndarray
     intensity: np.ndarray
     purity: np.ndarray
+    evidence: np.ndarray
     border: np.ndarray
     material: np.ndarray
     contact: np.ndarray
@@ -109,13 +110,20 @@ class Phases:
         seams = self._seams(intensity, aspect)[core]
         return material, evenness * np.exp(-SEAM_STRENGTH * weights.gradient * seams)
 
+    def evidence(self, samples: Samples) -> np.ndarray:
+        """A sign (float32) of being a structure, whose mean over a body `foreign` can judge. Here there is none."""
+        return np.zeros(samples.intensity.shape, np.float32)
+
+    def foreign(self, bodies: Bodies) -> np.ndarray:
+        """Which bodies are no structure, nor part of one: the air round it all."""
+        return (bodies.material == 0) & (bodies.border > 0.5)
+
     def scraps(self, bodies: Bodies) -> np.ndarray:
-        """Which bodies are no structure: a blur between a darker and a brighter material, or the air round it all."""
+        """Which bodies are at most part of a neighbour: a blur between a darker and a brighter material."""
         between = (bodies.material > 0) & (bodies.material < len(self.levels) - 1)
         off_level = nearest_level(bodies.intensity, self.levels)[0] != bodies.material
         coreless = (bodies.depth - THINNEST * self.softness) * bodies.voxels < LEAST_CORE * self.softness**4
-        blur = (between | off_level) & coreless & (bodies.contact > 0.1 * bodies.voxels / self.softness)
-        return blur | (bodies.material == 0) & (bodies.border > 0.5)
+        return (between | off_level) & coreless & (bodies.contact > 0.1 * bodies.voxels / self.softness)
 
     def adopts(self, material: np.ndarray, intensity: np.ndarray) -> np.ndarray:
         """Whether a scrap of some intensity is part of a structure that it touches, rather than of the background."""

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from volseg.blocks import Workspace, read, tiles
+from volseg import filters
+from volseg.blocks import Workspace, corner, extent, grown, read, tiles
 from volseg.features import extract
 from volseg.volume import Box, Volume
 
@@ -36,10 +37,14 @@ class Histogram(NamedTuple):
 
 
 class Survey(NamedTuple):
-    """Samples from all over a scan, as flat arrays. `rim` marks those on its border; `step` is its finest spacing."""
+    """Samples from all over a scan, as flat arrays.
+
+    `laplacian` is in voxels, `rim` marks those on the border, and `step` is the finest spacing.
+    """
 
     intensity: np.ndarray
     gradient: np.ndarray
+    laplacian: np.ndarray
     rim: np.ndarray
     step: float
 
@@ -69,24 +74,25 @@ def take_survey(volume: Volume, smoothing: float, workspace: Workspace) -> Surve
         patches = [patches[k] for k in np.sort(np.random.default_rng(0).choice(len(patches), MOST_PATCHES, False))]
     share = min(1.0, SAMPLES / min(np.prod(volume.grid.shape, dtype=float), MOST_PATCHES * PATCH**3))
     parts = workspace.map("Surveying", partial(_sample, volume, smoothing, share, _padding(volume)), patches)
-    intensity, gradient, rim = map(np.concatenate, zip(*parts, strict=True))
-    return Survey(intensity, gradient, rim, min(volume.grid.spacing))
+    intensity, gradient, laplacian, rim = map(np.concatenate, zip(*parts, strict=True))
+    return Survey(intensity, gradient, laplacian, rim, min(volume.grid.spacing))
 
 
 def _sample(
     volume: Volume, smoothing: float, share: float, padding: np.ndarray | None, box: Box
 ) -> tuple[np.ndarray, ...]:
-    samples = extract(volume, box, smoothing)
-    size = samples.intensity.size
+    samples = extract(volume, outer := grown(box, 1), smoothing)
+    size = int(np.prod(extent(box)))
     # At random, since a lattice would fall in step with machined faces.
     rng = np.random.default_rng([s.start for s in box])
     picked = np.arange(size) if share == 1 else np.sort(rng.integers(size, size=int(np.ceil(size * share))))
-    z, y, x = (i + s.start for i, s in zip(np.unravel_index(picked, samples.intensity.shape), box, strict=True))
+    z, y, x = voxels = np.array(np.unravel_index(picked, extent(box))) + corner(box)[:, None]
     rim = np.zeros(len(picked), bool)
     for index, length in zip((z, y, x), volume.grid.shape, strict=True):
         rim |= (index == 0) | (index == length - 1)
     keep = slice(None) if padding is None else ~padding[y, x]
-    return samples.intensity.ravel()[picked][keep], samples.gradient.ravel()[picked][keep], rim[keep]
+    at = tuple(voxels[:, keep] - corner(outer)[:, None])
+    return samples.intensity[at], samples.gradient[at], filters.laplacian(samples.intensity)[at], rim[keep]
 
 
 def _padding(volume: Volume) -> np.ndarray | None:
@@ -124,9 +130,13 @@ def find_levels(survey: Survey) -> tuple[np.ndarray, float]:
     levels, slopes, sizes = map(np.array, zip(*found, strict=True))
     noise = float(np.average(slopes[:, 1], weights=sizes))
 
-    # The floor of a narrow gap and the crest of a thin wall are flat across, but not as flat as a material.
+    # The floor of a narrow gap is flat too, but less so than a material, or else it is hollow.
     apart = np.minimum(np.diff(levels, prepend=-np.inf), np.diff(levels, append=np.inf))
     real = slopes[:, 0] <= 2 * noise + 0.04 * apart
+    flat = survey.gradient * survey.step <= 2 * noise
+    for k in range(1, len(levels) - 1):
+        hollows = survey.laplacian[flat & (np.abs(survey.intensity - levels[k]) < apart[k] / 4)]
+        real[k] &= not len(hollows) or np.median(hollows) < 2 * noise + 0.1 * apart[k]
     real[[0, -1]] = True
     kept: list[float] = []
     for level in levels[real].tolist():
