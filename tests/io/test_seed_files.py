@@ -105,7 +105,7 @@ def test_limits(tmp_path, read, monkeypatch):
     ("content", "cause"),
     [
         (b"", "not valid JSON at line 1"),
-        (b"[" * 100_000, "recursion"),
+        (b"[" * 100_000, "decoding a JSON array"),
         ('{"points": [{"name": "é"}]}'.encode("cp1252"), "UTF-8"),
         (b'{"points": [{"name": "a", "at": [1, 2, 3], "at": [4, 5, 6]}]}', "'at' stands twice"),
         ([], 'expected "points"'),
