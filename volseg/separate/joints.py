@@ -56,8 +56,8 @@ def _purity(scan: Scan, parts: Store, purity: Store, block: Box) -> None:
     scan = scan._replace(volume=replace(scan.volume, grid=grid))
     box = bounds(np.argwhere(bone) + corner(block))
     outer = grown(box, (2 * GAP_LENGTH / grid.steps).astype(int) + margin(grid.aspect, WALL_WIDTH / min(grid.spacing)))
-    inside = (read(parts, outer) & MARROW).reshape(-1) > 0
-    seams = _gaps(scan, outer, inside) + WALL_VOTE * _double_walls(scan, outer, inside)
+    near = read(parts, outer).reshape(-1)
+    seams = _gaps(scan, outer, near > 0) + WALL_VOTE * _double_walls(scan, outer, (near & MARROW) > 0)
     if (metal := read(scan.volume.array, outer) > METAL).any():
         seams *= np.where(filters.smooth_whole(metal, STREAKS / grid.steps) > 1e-4, np.float32(STREAKED), 1)
     result = np.zeros(bone.shape, np.uint8)
@@ -65,7 +65,7 @@ def _purity(scan: Scan, parts: Store, purity: Store, block: Box) -> None:
     purity[block] = result * bone
 
 
-def _gaps(scan: Scan, box: Box, inside: np.ndarray) -> np.ndarray:
+def _gaps(scan: Scan, box: Box, bone: np.ndarray) -> np.ndarray:
     grid, voxel = scan.volume.grid, min(scan.volume.grid.spacing)
     # As little blur as the noise allows: a gap is often one voxel wide.
     intensity = smoothed(scan.volume, box, np.sqrt(scan.smoothing**2 - SMOOTHING**2))
@@ -74,7 +74,7 @@ def _gaps(scan: Scan, box: Box, inside: np.ndarray) -> np.ndarray:
     votes = flat * _ramp(gaps.walls, *GAP_WALLS) * _ramp(depth / np.maximum(gaps.walls, 300), 0, PLAIN_GAP)
 
     carry = partial(spread, intensity, gaps, aspect=grid.aspect, length=GAP_LENGTH / voxel)
-    shut = inside[gaps.voxels]
+    shut = bone[gaps.voxels]
     seams = from_outside = carry(votes * ~shut * OPEN_GAP)
     for unled in (0, SHUT_GAP):
         seams = from_outside + carry(votes * shut * (unled + _ramp(seams.ravel()[gaps.voxels], 0, LED_INTO)))
