@@ -48,7 +48,7 @@ def check_plugins():
 
     subprocess.run([COMMAND, "plugin", "paraview"], check=True)
     Path("script.py").write_text(IN_PARAVIEW)
-    screen = ["xvfb-run", "--auto-servernum"] if sys.platform == "linux" else []
+    screen = ["xvfb-run", "--auto-servernum", "--server-args=-noreset"] if sys.platform == "linux" else []
     subprocess.run([*screen, os.environ.get("PVPYTHON", "pvpython"), "--disable-registry", "script.py"], check=True)
     np.testing.assert_array_equal(pv.read("paraview.vti")["labels"], labels)
 

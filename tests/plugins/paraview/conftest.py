@@ -75,7 +75,8 @@ def pvpython(need, tmp_path_factory):
     screen = []
     if sys.platform == "linux":
         need(shutil.which("xvfb-run"), "xvfb-run")
-        screen = ["xvfb-run", "--auto-servernum"]
+        # A server that resets when its last client leaves can refuse the next, and ParaView then aborts.
+        screen = ["xvfb-run", "--auto-servernum", "--server-args=-screen 0 1280x1024x24 -noreset"]
     command = [*screen, program, "--disable-registry", Path(__file__).with_name("session.py"), plugin]
     with ExitStack() as stack:
         errors = stack.enter_context(log.open("w"))
