@@ -24,6 +24,8 @@ from volseg.separate.survey import Histogram
 from volseg.volume import Box, Volume
 
 Point = Sequence[float]
+DOUBTFUL = 0.25
+"""A survival so short that the level is little more than a guess."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +75,8 @@ class Segmentation(LabelMap):
         if not self.structures:
             blank = len(self.material_levels) == 1
             self.notes += ("No structures found" + (": the scan is blank, or one even material." if blank else "."),)
+        elif not self.level and not seeds and np.average(cut.survivals < DOUBTFUL, weights=cut.voxels) > 0.5:
+            self.notes += ("No level stands out: look at a finer and a coarser one too.",)
 
     @cached_property
     def labels(self) -> np.ndarray:  # type: ignore[override]

@@ -19,16 +19,16 @@ from volseg.volume import Box
 
 GAP_WIDTH, GAP_LENGTH = 3.0, 8.0
 """How far to each side a gap's walls are sought, and how far the gap is carried on."""
-FAINTEST_GAP, PLAIN_GAP = 30, 0.25
+FAINTEST_GAP, PLAIN_GAP = 25, 0.25
 """The least depth of a gap, and the share of its walls' height that earns a whole vote."""
 GAP_FLOOR, GAP_WALLS = -20, (150, 250)
 """A gap holds cartilage, not fat, and its walls count as they rise through a range."""
 OPEN_GAP, SHUT_GAP = 3.0, 0.05
 """Votes of a gap that is open to the flesh, and of one that is shut in: that is mostly the marrow of a flat bone."""
-LED_INTO = 0.2
+LED_INTO = 0.12
 """A shut gap that open ones lead into this strongly gets a whole vote, and leads on once more."""
 WALL_WIDTH, WALL_LENGTH, WALL_SMOOTHING = 5.0, 6.0, 1.0
-WALL_HEIGHTS, WALL_FEET, WALL_VOTE = (60, 160), 400, 3.0
+WALL_HEIGHTS, WALL_FEET, WALL_VOTE = (40, 130), 550, 3.0
 """A double wall counts as it rises through a range above the marrow on both sides, which is below the second."""
 TUBE = (1.6, 1.3)
 """The Laplacian over the strongest curvature, from where a valley counts to where it counts in full."""

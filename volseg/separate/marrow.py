@@ -26,7 +26,7 @@ from volseg.separate.graph import add_links, add_rows
 from volseg.volume import Box, Volume
 
 AIR_BELOW = -400
-WALL_EDGE, CORTEX_ABOVE = 0.42, (165, 700)
+WALL_EDGE, CORTEX_ABOVE = 0.38, (165, 700)
 """In the sharpened scan a wall ends at this share of its crest, as a blurred edge does, but within these limits."""
 SHARPENING_SIZE, RIDGE_GAIN, VALLEY_GAIN = 1.5, 2.0, 3.5
 """Sharpening undoes the blur that dims thin walls and fills joint gaps; gaps take more, as nothing is lost by it."""
@@ -36,7 +36,7 @@ RAY_CELL, RAY_REACH, RAY_STOPPED = 2.0, 150.0, (115, 215)
 """The coarse grid's cell, how far a wall counts, and the range over which a cell goes from clear to opaque."""
 NEAR_BONE, WALLED_IN = 0.3, 0.7
 """Enclosure below which no pools are sought, and above which a joined pool is marrow."""
-SHORE_RANGE, LOW_SHORE = (20, 160), 135
+SHORE_RANGE, LOW_SHORE = (20, 160), 132
 """Shores are clipped to a range, so that their mean says how much is wall. Below the second, pools join."""
 SKIN, IN_THE_OPEN = 3.0, 0.4
 """What has more than this share of air within that distance is the table, a splint or a wire, not a bone."""
