@@ -48,7 +48,9 @@ class Workspace:
     def map(self, stage: str, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """`function` of each item, in order."""
         tally = Tally(stage, len(items), self.progress)
-        return thread_map(lambda item: tally.add(function(item)), items, self.threads)
+        results = thread_map(lambda item: tally.add(function(item)), items, self.threads)
+        memory.give_back()
+        return results
 
 
 class Tally:

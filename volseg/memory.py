@@ -1,7 +1,9 @@
 """How much memory is left, and whether a scan fits it. Unix grants any allocation and kills the process later."""
 
+import ctypes
 import math
 import os
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -61,6 +63,13 @@ def require(needed: float, what: str, remedy: str = "") -> None:
 def work_bytes(shape: Sequence[int], unread_bytes: int) -> int:
     """What separating a scan in memory takes, if each voxel has so many bytes yet to be read."""
     return math.prod(shape) * (unread_bytes + WORK_BYTES)
+
+
+def give_back() -> None:
+    """Return freed memory to the system. glibc otherwise keeps each thread's largest temporaries for good."""
+    if sys.platform == "linux":
+        with suppress(AttributeError):  # other C libraries have no such call, and no such habit
+            ctypes.CDLL(None).malloc_trim(0)
 
 
 def gigabytes(size: float) -> str:

@@ -87,3 +87,11 @@ def test_real_joints(name, real_data, overlaps):
     truth = volseg.load(real_data / f"scans/{name}.labels.nii.gz").array
     labels = volseg.segment(real_data / f"scans/{name}.nii.gz").labels
     assert overlaps(truth * (truth != 255), labels * (truth != 255)).min() > 0.8
+
+
+def test_the_brain_in_a_small_skull_is_no_marrow(scanned, ball):
+    shape, centre = (100,) * 3, (50,) * 3
+    layers = [ball(shape, centre, radius) for radius in (36, 40, 44, 47)]
+    result = volseg.segment(scanned(np.select(layers, [35, 1200, -100, 50], -1000), 0.6, 8), spacing=(1, 1, 1))
+    assert len(result) == 1
+    assert not result.labels[ball(shape, centre, 33)].any()

@@ -11,7 +11,7 @@ from volseg.blocks import Workspace, read, whole
 from volseg.features import Weights
 from volseg.separate.basins import NEIGHBOURS, find_basins
 from volseg.separate.coarse import Coarse, pooled
-from volseg.separate.depth import DEEPEST, squared_depth
+from volseg.separate.depth import DEEPEST, find_depth, in_voxels
 from volseg.separate.enclosure import enclosure
 from volseg.separate.graph import AREA, VOXELS
 from volseg.separate.materials import find_materials
@@ -23,11 +23,11 @@ from volseg.separate.separation import separate
 def test_depth_is_the_distance_to_another_phase(shape, spacing, seed):
     field = ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=shape), 2)
     phase, grid = np.digitize(field, [-0.05, 0.05]).astype(np.uint8), Grid(shape, (1, *spacing))
-    depth = squared_depth(phase, grid, Workspace())
+    depth = in_voxels(find_depth(phase, grid, Workspace()))
     assert not depth[phase == 0].any()
     for own in (1, 2):
-        exact = DEEPEST if (phase == own).all() else ndimage.distance_transform_edt(phase == own, grid.aspect) ** 2
-        np.testing.assert_allclose(depth[phase == own], np.broadcast_to(exact, shape)[phase == own], atol=1e-6)
+        exact = DEEPEST**0.5 if (phase == own).all() else ndimage.distance_transform_edt(phase == own, grid.aspect)
+        np.testing.assert_allclose(depth[phase == own], np.broadcast_to(exact, shape)[phase == own], rtol=0.045)
 
 
 def test_climbs_cross_blocks_and_end_at_the_maxima():

@@ -129,6 +129,7 @@ def segment_scan(volume: Volume, options: Mapping[str, Any], outputs: Sequence[s
         for stop in {"SIGTERM", "SIGHUP"} & set(dir(signal)):
             if signal.getsignal(signal.Signals[stop]) == signal.SIG_DFL:
                 signal.signal(signal.Signals[stop], lambda number, _: sys.exit(128 + number))
+    _start_numba()
     with ExitStack() as open_bar, on_compiling(lambda: say(COMPILING, options)):
         progress = _Bars(open_bar) if sys.stderr.isatty() and not options["quiet"] else None
         segmentation = volseg.segment(volume, progress=progress, **given)
@@ -136,6 +137,17 @@ def segment_scan(volume: Volume, options: Mapping[str, Any], outputs: Sequence[s
         if note not in volume.notes:
             say(note, options)
     return segmentation
+
+
+def _start_numba() -> None:
+    """Import numba's array functions without its look for BLAS, which no kernel uses and which takes 0.2 s."""
+    blas = "scipy.linalg.cython_blas"
+    if blas not in sys.modules:
+        sys.modules[blas] = None  # type: ignore[assignment]
+        try:
+            import numba.np.arraymath  # noqa: F401
+        finally:
+            del sys.modules[blas]
 
 
 def load_and_segment(path: str, options: Mapping[str, Any]) -> Segmentation:

@@ -21,7 +21,7 @@ from volseg.distributed.scratch import Scratch, ScratchArray
 from volseg.errors import VolsegError, import_extra
 from volseg.parallel import usable_cores
 
-SCRATCH_BYTES = 8
+SCRATCH_BYTES = 6
 """Per voxel, beside the scan's copy, at the fullest: phase, purity, two of depth, and the joints of bones."""
 PENCIL_BYTES, LEAST_TASK_BYTES = 8, 150e6
 """What one thread holds: per voxel of a row of blocks while depth is measured, and at least for any block."""

@@ -13,10 +13,12 @@ import numpy as np
 from volseg import filters
 from volseg.blocks import BLOCK, Store, Workspace, bounds, corner, extent, grown, overlap, read, tiles, whole, within
 from volseg.parallel import kernel
+from volseg.separate.depth import in_voxels
 from volseg.volume import Box, Grid
 
 DEPTH_SMOOTHING = 0.8
 """In voxels: evens out the steps of a distance between voxel centres, each of which would be a maximum."""
+MOST_ENDS = np.iinfo(np.uint16).max
 IN_SEAM = np.uint8(128)
 """The bit of a phase that marks a seam: an edge for depth, but part of its material otherwise."""
 NEIGHBOURS = np.array([step for step in product((-1, 0, 1), repeat=3) if any(step)])
@@ -31,8 +33,8 @@ class Fields(NamedTuple):
         1 + the material, or 0 where nothing is separated; plus `IN_SEAM`.
     purity : uint8
         0 at an edge or seam, 255 inside.
-    depth : uint16
-        Squared distance to another phase.
+    depth : uint8
+        The distance to another phase, as `find_depth` codes it.
     """
 
     phase: Store
@@ -108,7 +110,7 @@ def deep_and_pure(fields: Fields, grid: Grid, depth_power: float, box: Box) -> n
     """The density of samples: high deep inside an even region, low at edges, necks and seams."""
     sigma = DEPTH_SMOOTHING / grid.aspect
     wide = grown(box, filters.reach(sigma))
-    depth = filters.smooth(np.sqrt(read(fields.depth, wide, np.float32)), sigma)[within(box, wide)]
+    depth = filters.smooth(in_voxels(read(fields.depth, wide)), sigma)[within(box, wide)]
     return (depth if depth_power == 1 else depth**depth_power) * read(fields.purity, box)
 
 
@@ -119,10 +121,8 @@ def find_basins(
 
     Without `diagonal` steps no climb slips through a wall one voxel thick, but there are several times more basins.
     """
-    neighbours = NEIGHBOURS if diagonal else NEIGHBOURS[np.abs(NEIGHBOURS).sum(axis=1) == 1]
-    dtype = np.uint16 if diagonal else np.uint32
-    boxes, ends = tiles(grid.shape), workspace.zeros(grid.shape, dtype)
-    targets = workspace.map("Climbing", partial(_climb_block, density_of, phase, grid, neighbours, ends, dtype), boxes)
+    boxes, ends = tiles(grid.shape), workspace.zeros(grid.shape, np.uint16)
+    targets = workspace.map("Climbing", partial(_climb_block, density_of, phase, grid, ends, diagonal), boxes)
     firsts = np.cumsum([1, *map(len, targets)])
     blocks_along = [-(-n // BLOCK) for n in grid.shape]
 
@@ -158,9 +158,8 @@ def _climb_block(
     density_of: Callable[[Box], np.ndarray],
     phases: Store,
     grid: Grid,
-    neighbours: np.ndarray,
     ends: Store,
-    dtype: type,
+    diagonal: bool,
     box: Box,
 ) -> np.ndarray:
     """Write a block's ends, and return the voxel (n, 3) at which each lies: a maximum, or one in the next block."""
@@ -170,6 +169,7 @@ def _climb_block(
         return np.zeros((0, 3), np.int32)
     density = np.ascontiguousarray(density_of(outer), np.float32)
 
+    neighbours = NEIGHBOURS if diagonal else NEIGHBOURS[np.abs(NEIGHBOURS).sum(axis=1) == 1]
     offsets = neighbours @ filters.strides(phase)
     nearness = (1 / np.linalg.norm(neighbours * grid.aspect, axis=1)).astype(np.float32)
     steps = np.zeros(phase.shape, np.int32)
@@ -179,9 +179,12 @@ def _climb_block(
     core = np.zeros_like(phase)
     core[1:-1, 1:-1, 1:-1] = phase[1:-1, 1:-1, 1:-1]
     numbers = np.zeros(phase.shape, np.int32)
-    found = _follow(steps.reshape(-1), core.reshape(-1), numbers.reshape(-1))[: np.iinfo(dtype).max]
-    numbers[numbers > len(found)] = 0  # only noise has so many ends; the surplus is left out
-    ends[box] = numbers[1:-1, 1:-1, 1:-1].astype(dtype)
+    found = _follow(steps.reshape(-1), core.reshape(-1), numbers.reshape(-1))
+    if len(found) > MOST_ENDS:  # only in noise: look farther, and failing that leave the surplus out
+        if not diagonal:
+            return _climb_block(density_of, phases, grid, ends, True, box)
+        found, numbers[numbers > MOST_ENDS] = found[:MOST_ENDS], 0
+    ends[box] = numbers[1:-1, 1:-1, 1:-1].astype(np.uint16)
     return (np.column_stack(np.unravel_index(found, phase.shape)) + corner(outer)).astype(np.int32)
 
 

@@ -12,39 +12,62 @@ from volseg.volume import Box, Grid
 
 DEEPEST = 32_000
 """The cap on squared depth (179 voxels), so that the sum of two fits 16 bits."""
+CODE = 19
+"""A depth is stored as this many times its root: to 5 % at a surface, and to 1 % at 30 voxels."""
+CODES = np.round(CODE * np.arange(DEEPEST + 1) ** 0.25).astype(np.uint8)
 
 
-def squared_depth(phase: Store, grid: Grid, workspace: Workspace) -> Store:
-    """Squared distance, in voxels of the finest axis, to the nearest voxel of another phase; 0 in phase 0.
+def find_depth(phase: Store, grid: Grid, workspace: Workspace) -> Store:
+    """The distance to the nearest voxel of another phase, as a byte that `in_voxels` reads; 0 in phase 0.
 
     The scan's border is no edge: what it cuts is taken to go on.
     """
-    depth = None
-    for axis in (2, 1, 0):
+    depth = phase
+    # Only the middle pass needs two bytes, which keeps the peak of memory down.
+    for axis, dtype in ((2, np.uint8), (1, np.uint16), (0, np.uint8)):
         pencils = tiles(grid.shape, [n if k == axis else BLOCK for k, n in enumerate(grid.shape)])
-        nearer = workspace.zeros(grid.shape, np.uint16)
-        workspace.map("Measuring depth", partial(_sweep, phase, depth, nearer, axis, grid.aspect[axis]), pencils)
+        nearer = workspace.zeros(grid.shape, dtype)
+        workspace.map("Measuring depth", partial(_sweep, phase, depth, nearer, axis, grid.aspect), pencils)
         depth = nearer
-    assert depth is not None
     return depth
 
 
-def _sweep(phase: Store, depth: Store | None, out: Store, axis: int, step: float, box: Box) -> None:
+def in_voxels(depth: np.ndarray) -> np.ndarray:
+    """Coded depths in voxels of the finest axis, as float32."""
+    return np.square(depth * np.float32(1 / CODE))
+
+
+def _sweep(phase: Store, depth: Store, out: Store, axis: int, aspect: np.ndarray, box: Box) -> None:
     phases = read(phase, box)
-    squares = np.minimum(np.round((np.arange(phases.shape[axis] + 1) * step) ** 2), DEEPEST).astype(np.uint16)
-    result = np.zeros(phases.shape, np.uint16)
-    if depth is None:
-        _along_rows(phases.reshape(-1, phases.shape[2]), squares, result.reshape(-1, phases.shape[2]))
-    else:
-        layers, length, width = phases.shape[1 - axis], phases.shape[axis], phases.shape[2]
-        layer_stride, row_stride = (length * width, width) if axis == 1 else (width, layers * width)
-        flat = phases.reshape(-1), read(depth, box).reshape(-1), result.reshape(-1)
-        _across_rows(*flat, squares, layers, layer_stride, length, row_stride, width)
-    out[box] = result
+    if axis == 2:
+        steps = np.zeros_like(phases)
+        _along_rows(phases.reshape(-1, phases.shape[2]), steps.reshape(-1, phases.shape[2]))
+        out[box] = steps
+        return
+    before = _looked_up(_squares(256, aspect[2]), read(depth, box)) if axis == 1 else read(depth, box)
+    layers, length, width = phases.shape[1 - axis], phases.shape[axis], phases.shape[2]
+    layer_stride, row_stride = (length * width, width) if axis == 1 else (width, layers * width)
+    after = np.zeros_like(before)
+    flat = phases.reshape(-1), before.reshape(-1), after.reshape(-1)
+    _across_rows(*flat, _squares(length + 1, aspect[axis]), layers, layer_stride, length, row_stride, width)
+    out[box] = after if axis == 1 else _looked_up(CODES, after)
+
+
+def _squares(count: int, step: float) -> np.ndarray:
+    return np.minimum(np.round((np.arange(count) * step) ** 2), DEEPEST).astype(np.uint16)
+
+
+def _looked_up(table: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """`table[values]`, a slice at a time, since numpy first widens every index to eight bytes."""
+    result = np.empty(values.shape, table.dtype)
+    for plane, into in zip(values, result, strict=True):
+        table.take(plane, out=into, mode="clip")
+    return result
 
 
 @kernel
-def _along_rows(phase: np.ndarray, squares: np.ndarray, out: np.ndarray) -> None:
+def _along_rows(phase: np.ndarray, out: np.ndarray) -> None:
+    """Steps along x to another phase, up to 255."""
     width = phase.shape[1]
     for row in range(len(phase)):
         start = 0
@@ -52,8 +75,7 @@ def _along_rows(phase: np.ndarray, squares: np.ndarray, out: np.ndarray) -> None
             if stop == width or phase[row, stop] != phase[row, start]:
                 if phase[row, start]:
                     for x in range(start, stop):
-                        before = squares[x - start + 1] if start > 0 else DEEPEST
-                        out[row, x] = min(before, squares[stop - x] if stop < width else DEEPEST)
+                        out[row, x] = min(x - start + 1 if start > 0 else 255, stop - x if stop < width else 255, 255)
                 start = stop
 
 

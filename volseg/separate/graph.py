@@ -13,6 +13,7 @@ from volseg.cluster.similarity import similarity
 from volseg.features import Weights, extract
 from volseg.parallel import kernel
 from volseg.separate.basins import IN_SEAM, Basins, Fields
+from volseg.separate.depth import in_voxels
 from volseg.separate.phases import Bodies, Phases
 from volseg.volume import Box, Volume
 
@@ -123,7 +124,7 @@ def piece_of(
         return Piece(basins[:0], sums[:0], boxes[:0], np.zeros((0, 2), np.int32), np.zeros((0, 2)))
     grid, (phase, purity, depth) = volume.grid, (np.asarray(array) for array in fields)
     samples = extract(volume, tuple(slice(s.start, s.stop + 1) for s in box), phases.smoothing)
-    root = np.sqrt(depth, dtype=np.float32)
+    root = in_voxels(depth)
     density = np.maximum(root - 0.5, 0.5) ** weights.position * (purity * np.float32(1 / 255))
     last = np.array(grid.shape) - 1
     evidence = phases.evidence(samples)

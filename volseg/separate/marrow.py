@@ -23,7 +23,7 @@ from volseg.separate.basins import Basins, find_basins
 from volseg.separate.coarse import Coarse, cell_factors, gather, pooled
 from volseg.separate.enclosure import enclosure
 from volseg.separate.graph import add_links, add_rows
-from volseg.volume import Box, Volume
+from volseg.volume import Box, Grid, Volume
 
 AIR_BELOW = -400
 WALL_EDGE, CORTEX_ABOVE = 0.38, (165, 700)
@@ -34,10 +34,12 @@ SHARPENED = (-50, 1000)
 """Only this range is sharpened: the edges of fat, air and metal would raise false walls."""
 RAY_CELL, RAY_REACH, RAY_STOPPED = 2.0, 150.0, (115, 215)
 """The coarse grid's cell, how far a wall counts, and the range over which a cell goes from clear to opaque."""
-NEAR_BONE, WALLED_IN = 0.3, 0.7
+NEAR_BONE, WALLED_IN = 0.35, 0.7
 """Enclosure below which no pools are sought, and above which a joined pool is marrow."""
 SHORE_RANGE, LOW_SHORE = (20, 160), 132
 """Shores are clipped to a range, so that their mean says how much is wall. Below the second, pools join."""
+SOFT, MOSTLY, SMALLEST_BRAIN = (-10, 80), 0.5, 100_000
+"""A brain is walled in too, but is large (cubic millimetres) and mostly within the range of soft tissue."""
 SKIN, IN_THE_OPEN = 3.0, 0.4
 """What has more than this share of air within that distance is the table, a splint or a wire, not a bone."""
 CORTEX, MARROW = np.uint8(1), np.uint8(2)
@@ -56,28 +58,44 @@ def find_marrow(scan: Scan, workspace: Workspace) -> tuple[Store, Coarse]:
     grid, boxes = scan.volume.grid, tiles(scan.volume.grid.shape)
     sharp = workspace.zeros(grid.shape, np.int16)
     workspace.map("Sharpening", partial(_sharpen, scan, sharp), boxes)
+    walled, airy = _surroundings(scan, sharp, workspace)
+    pools = _pools(sharp, walled, grid, workspace)
+    inside = _are_marrow(pools, sharp, walled, grid, workspace) * MARROW
+    parts = workspace.zeros(grid.shape, np.uint8)
+    workspace.map("Filling bones", partial(_fill, sharp, airy, parts), [(b, pools.around(b, inside)) for b in boxes])
+    return parts, airy
+
+
+def _surroundings(scan: Scan, sharp: Store, workspace: Workspace) -> tuple[Coarse, Coarse]:
+    """How far each place is walled in, and the share of air near it."""
+    grid = scan.volume.grid
     factors = cell_factors(grid, RAY_CELL / min(grid.spacing))
     brightest, air = gather("Finding walls", partial(_cells, scan, sharp, factors), grid, factors, workspace)
-    stopped = ((brightest - RAY_STOPPED[0]) / np.ptp(RAY_STOPPED)).clip(0, 1)
-    walled = Coarse(enclosure(stopped, air > 0.5, factors * grid.steps, RAY_REACH) * (air <= 0.5), factors)
-    airy = Coarse(filters.smooth_whole(air, SKIN / (factors * grid.steps)), factors)
+    low, high = RAY_STOPPED
+    walled = enclosure(((brightest - low) / (high - low)).clip(0, 1), air > 0.5, factors * grid.steps, RAY_REACH)
+    airy = filters.smooth_whole(air, SKIN / (factors * grid.steps))
+    return Coarse(walled * (air <= 0.5), factors), Coarse(airy, factors)
 
+
+def _pools(sharp: Store, walled: Coarse, grid: Grid, workspace: Workspace) -> Basins:
     near = workspace.zeros(grid.shape, np.uint8)
-    workspace.map("Finding bone", partial(_near_bone, walled, near), boxes)
-    pools = find_basins(partial(_darkness, sharp), near, grid, workspace, diagonal=False)
-    blocks = [(box, pools.around(grown(box, 1))) for box in boxes]
-    pieces = workspace.map("Finding marrow", partial(_shores, sharp, walled, grid.aspect), blocks)
-    present, sums, pairs, links = map(np.concatenate, zip(*pieces, strict=True))
-    sums = add_rows(present, sums, len(pools.peaks))
-    tree = join(*add_links(pairs, links, len(sums)), sums, MEAN)
-    lakes = tree.cut(tree.joins_at(LOW_SHORE))
-    voxels, enclosed = add_rows(lakes, sums, lakes.max() + 1)[lakes].T
-    inside = ((enclosed > WALLED_IN * voxels) & (lakes != lakes[0])) * MARROW
+    workspace.map("Finding bone", partial(_near_bone, walled, near), tiles(grid.shape))
+    return find_basins(partial(_darkness, sharp), near, grid, workspace, diagonal=False)
 
-    parts = workspace.zeros(grid.shape, np.uint8)
-    blocks = [(box, pools.around(box, inside)) for box in boxes]
-    workspace.map("Filling bones", partial(_fill, sharp, airy, parts), blocks)
-    return parts, airy
+
+def _are_marrow(pools: Basins, sharp: Store, walled: Coarse, grid: Grid, workspace: Workspace) -> np.ndarray:
+    blocks = [(box, pools.around(grown(box, 1))) for box in tiles(grid.shape)]
+    shores = partial(_shores, sharp, walled, grid.aspect)
+    present, sums, pairs, links = map(
+        np.concatenate, zip(*workspace.map("Finding marrow", shores, blocks), strict=True)
+    )
+    sums = add_rows(present, sums, len(pools.peaks))
+    pairs, links = add_links(pairs, links, len(sums))
+    tree = join(pairs, links, sums, MEAN)
+    lakes = tree.cut(tree.joins_at(LOW_SHORE))
+    voxels, enclosed, soft = add_rows(lakes, sums, lakes.max() + 1)[lakes].T
+    brain = (soft > MOSTLY * voxels) & (voxels * grid.voxel_volume > SMALLEST_BRAIN)
+    return (enclosed > WALLED_IN * voxels) & (lakes != lakes[0]) & ~brain
 
 
 def _sharpen(scan: Scan, sharp: Store, box: Box) -> None:
@@ -103,7 +121,7 @@ def _darkness(sharp: Store, box: Box) -> np.ndarray:
 
 
 def _shores(sharp: Store, walled: Coarse, aspect: np.ndarray, block: tuple[Box, Basins]) -> tuple[np.ndarray, ...]:
-    """The pools in a block with their voxels and summed enclosure; the pairs that touch with summed height and area.
+    """The pools in a block with their voxels, enclosure and soft voxels; those that touch, with height and area.
 
     Pool 0 is the flesh far from any bone.
     """
@@ -119,8 +137,10 @@ def _shores(sharp: Store, walled: Coarse, aspect: np.ndarray, block: tuple[Box, 
         links.append(np.column_stack([crest, np.ones(len(crest))]) / aspect[axis])
     wet = pools[core] > 0
     present, rows = np.unique(pools[core][wet], return_inverse=True)
-    sums = np.column_stack([np.bincount(rows), np.bincount(rows, walled.on(box)[wet])])
-    return present, sums, *add_links(np.concatenate(pairs), np.concatenate(links), int(pools.max()) + 1)
+    soft = np.abs(sharp[box][wet] - np.mean(SOFT)) < np.ptp(SOFT) / 2
+    sums = np.column_stack([np.bincount(rows), np.bincount(rows, walled.on(box)[wet]), np.bincount(rows, soft)])
+    touching, shores = add_links(np.concatenate(pairs), np.concatenate(links), int(pools.max()) + 1)
+    return present, sums, touching.astype(np.int32), shores.astype(np.float32)
 
 
 def _fill(sharp: Store, airy: Coarse, parts: Store, block: tuple[Box, Basins]) -> None:

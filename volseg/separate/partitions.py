@@ -79,7 +79,7 @@ class Partitioner:
 
     def _separation(self, numbering: Numbering, count: int, workspace: Workspace) -> Separation:
         shape, boxes = self.volume.grid.shape, tiles(self.volume.grid.shape)
-        fields = Fields(*(workspace.zeros(shape, dtype) for dtype in (np.uint8, np.uint8, np.uint16)))
+        fields = Fields(*(workspace.zeros(shape, np.uint8) for _ in Fields._fields))
         ends = workspace.zeros(shape, np.uint16)
         members = workspace.map("Labelling", partial(self._number, numbering, count, fields, ends), boxes)
         peaks = np.zeros((count + 1, 3), np.int64)

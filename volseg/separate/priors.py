@@ -9,7 +9,7 @@ import numpy as np
 from volseg.blocks import Workspace, bounds, corner, extent, grown, overlap, read, whole, within
 from volseg.cluster.joining import UNNAMED
 from volseg.separate.basins import NEIGHBOURS, Fields, Patch
-from volseg.separate.depth import squared_depth
+from volseg.separate.depth import find_depth
 from volseg.separate.graph import Piece, assemble, piece_of
 from volseg.separate.hierarchy import SPECK, arrange
 from volseg.separate.phases import Phases
@@ -135,7 +135,7 @@ def _patched(
     wide, near = overlap(grown(box, DEPTH_HALO), everything), overlap(grown(box, 1), everything)
     outer = tuple(slice(s.start, s.stop + 1) for s in near)
     phase = basins.read(wide, np.r_[graph.materials + 1, [material + 1] * len(peaks)].astype(np.uint8))
-    depth = squared_depth(phase, volume.grid.crop(wide), Workspace(1))
+    depth = find_depth(phase, volume.grid.crop(wide), Workspace(1))
     purity = as_stored(phases.classify(volume, outer, separation.weights)[1])
     fields = Fields(read(phase, within(outer, wide)), purity, read(depth, within(outer, wide)))
     new = piece_of(volume, phases, separation.weights, near, np.arange(len(basins.peaks)), basins.read(outer), fields)

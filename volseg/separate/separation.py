@@ -10,7 +10,7 @@ import numpy as np
 from volseg.blocks import Store, Workspace, tiles
 from volseg.features import Weights
 from volseg.separate.basins import IN_SEAM, Basins, Fields, deep_and_pure, find_basins
-from volseg.separate.depth import squared_depth
+from volseg.separate.depth import find_depth
 from volseg.separate.graph import Graph, build_graph
 from volseg.separate.phases import Phases
 from volseg.separate.scope import Region
@@ -47,7 +47,7 @@ def separate(volume: Volume, phases: Phases, region: Region, weights: Weights, w
     phase, purity = (workspace.zeros(volume.grid.shape, np.uint8) for _ in range(2))
     classify = partial(_classify, volume, phases, region, weights, phase, purity)
     workspace.map("Finding materials", classify, tiles(volume.grid.shape))
-    fields = Fields(phase, purity, squared_depth(phase, volume.grid, workspace))
+    fields = Fields(phase, purity, find_depth(phase, volume.grid, workspace))
     basins = find_basins(partial(deep_and_pure, fields, volume.grid, weights.position), phase, volume.grid, workspace)
     return Separation(volume, phases, weights, basins, build_graph(volume, phases, fields, basins, weights, workspace))
 
