@@ -92,6 +92,13 @@ def bounds(voxels: np.ndarray) -> Box:
     return tuple(slice(low, high + 1) for low, high in zip(voxels.min(0).tolist(), voxels.max(0).tolist(), strict=True))
 
 
+def occupied(mask: np.ndarray, box: Box) -> Box | None:
+    """The box round what is set in the mask of a box, if anything is."""
+    plan = mask.any(axis=0)
+    along = [np.flatnonzero(line) for line in (mask.any(axis=(1, 2)), plan.any(axis=1), plan.any(axis=0))]
+    return bounds(np.array([line[[0, -1]] for line in along]).T + corner(box)) if len(along[0]) else None
+
+
 def grown(box: Box, halo: int | Sequence[int] | np.ndarray) -> Box:
     """A box with a halo round it, which may reach past the scan."""
     return tuple(slice(s.start - h, s.stop + h) for s, h in zip(box, np.broadcast_to(halo, 3).tolist(), strict=True))

@@ -93,3 +93,16 @@ def _neighbours(values: np.ndarray, stride: np.ndarray) -> tuple[np.ndarray, ...
     """The array from its second slice on, shifted to each of the six neighbours."""
     z, y = stride[0], stride[1]
     return values[0:], values[2 * z :], values[z - y :], values[z + y :], values[z - 1 :], values[z + 1 :]
+
+
+def looked_up(table: np.ndarray, indices: np.ndarray) -> np.ndarray:
+    """`table[indices]`, without numpy's copy of the indices at eight bytes each. They must lie within the table."""
+    values = np.empty(indices.shape, table.dtype)
+    _look_up(table, indices.ravel(), values.reshape(-1))
+    return values
+
+
+@kernel
+def _look_up(table: np.ndarray, indices: np.ndarray, values: np.ndarray) -> None:
+    for i in range(len(indices)):
+        values[i] = table[indices[i]]

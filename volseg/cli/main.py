@@ -1,5 +1,7 @@
 """The `volseg` command."""
 
+import atexit
+import gc
 from typing import Any
 
 import click
@@ -34,6 +36,7 @@ def main() -> None:
       volseg render knee_dicom/ -o knee.png
       volseg segment scan.nii.gz -o labels.nii.gz
     """
+    atexit.register(gc.freeze)  # spares the last collection, which takes a tenth of a small scan's run
     escape_what_cannot_be_printed()
 
 

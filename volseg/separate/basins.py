@@ -76,7 +76,8 @@ class Basins:
         near = self.around(box, lookup)
         values = np.zeros(extent(box), next(iter(near.tables.values())).dtype)
         for key, part in self._parts(box):
-            values[within(part, box)] = near.tables[key].take(self.ends[part])
+            if len(table := near.tables[key]) > 1 or table[0]:
+                values[within(part, box)] = filters.looked_up(table, self.ends[part])
         for place, covered, basins in near.patches:
             part = overlap(place, box)
             np.copyto(values[within(part, box)], basins[within(part, place)], where=covered[within(part, place)])

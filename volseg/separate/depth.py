@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from volseg.blocks import BLOCK, Store, Workspace, read, tiles
+from volseg.filters import looked_up
 from volseg.parallel import kernel
 from volseg.volume import Box, Grid
 
@@ -44,25 +45,17 @@ def _sweep(phase: Store, depth: Store, out: Store, axis: int, aspect: np.ndarray
         _along_rows(phases.reshape(-1, phases.shape[2]), steps.reshape(-1, phases.shape[2]))
         out[box] = steps
         return
-    before = _looked_up(_squares(256, aspect[2]), read(depth, box)) if axis == 1 else read(depth, box)
+    before = looked_up(_squares(256, aspect[2]), read(depth, box)) if axis == 1 else read(depth, box)
     layers, length, width = phases.shape[1 - axis], phases.shape[axis], phases.shape[2]
     layer_stride, row_stride = (length * width, width) if axis == 1 else (width, layers * width)
     after = np.zeros_like(before)
     flat = phases.reshape(-1), before.reshape(-1), after.reshape(-1)
     _across_rows(*flat, _squares(length + 1, aspect[axis]), layers, layer_stride, length, row_stride, width)
-    out[box] = after if axis == 1 else _looked_up(CODES, after)
+    out[box] = after if axis == 1 else looked_up(CODES, after)
 
 
 def _squares(count: int, step: float) -> np.ndarray:
     return np.minimum(np.round((np.arange(count) * step) ** 2), DEEPEST).astype(np.uint16)
-
-
-def _looked_up(table: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """`table[values]`, a slice at a time, since numpy first widens every index to eight bytes."""
-    result = np.empty(values.shape, table.dtype)
-    for plane, into in zip(values, result, strict=True):
-        table.take(plane, out=into, mode="clip")
-    return result
 
 
 @kernel

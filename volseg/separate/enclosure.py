@@ -47,13 +47,17 @@ def _cast(
     lost: np.ndarray,
 ) -> None:
     """Follow every cell's ray in one direction at once: a ray's fate follows from that of the next cell's."""
-    count = len(stops)
-    for k in range(count):
-        cell = count - 1 - k if step > 0 else k
-        if inside[cell]:
-            ahead = cell + step
-            onward = passes[ahead] * fade
-            hit[cell] = stops[ahead] + onward * hit[ahead]
-            gone[cell] = 1 - inside[ahead] + onward * gone[ahead]
-            stopped[cell] += hit[cell]
-            lost[cell] += gone[cell]
+    # Cells less than a step apart do not depend on each other, so a run of that length vectorises.
+    length, count = abs(step), len(stops) - abs(step)
+    for done in range(0, count, length):
+        run = min(length, count - done)
+        start = count - done - run if step > 0 else length + done
+        cell, ahead = np.uint64(start), np.uint64(start + step)
+        for i in range(np.uint64(run)):
+            hit[cell + i] = inside[cell + i] * (stops[ahead + i] + passes[ahead + i] * fade * hit[ahead + i])
+        for i in range(np.uint64(run)):
+            onward = passes[ahead + i] * fade * gone[ahead + i]
+            gone[cell + i] = inside[cell + i] * (np.float32(1) - inside[ahead + i] + onward)
+    for i in range(len(stops)):
+        stopped[i] += hit[i]
+        lost[i] += gone[i]

@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 
 from volseg import filters
-from volseg.blocks import Store, Workspace, bounds, corner, grown, read, tiles, within
+from volseg.blocks import Store, Workspace, grown, occupied, read, tiles, within
 from volseg.features import SMOOTHING, smoothed
 from volseg.separate.marrow import MARROW, Scan
 from volseg.separate.seams import BLUNTEST_CREASE, Valleys, find_valleys, margin, spread
@@ -47,21 +47,20 @@ def find_joints(scan: Scan, parts: Store, workspace: Workspace) -> Store:
 
 
 def _purity(scan: Scan, parts: Store, purity: Store, block: Box) -> None:
-    bone = parts[block] > 0
-    if not bone.any():
+    if not (box := occupied(bone := parts[block] > 0, block)):
         return
     # Coarser voxels blur a joint over as many of them, so lengths go by the voxel from there on.
     grid = scan.volume.grid
     grid = replace(grid, spacing=tuple(np.array(grid.spacing) / max(1.0, min(grid.spacing) / COARSEST_VOXEL)))
     scan = scan._replace(volume=replace(scan.volume, grid=grid))
-    box = bounds(np.argwhere(bone) + corner(block))
-    outer = grown(box, (2 * GAP_LENGTH / grid.steps).astype(int) + margin(grid.aspect, WALL_WIDTH / min(grid.spacing)))
-    near = read(parts, outer).reshape(-1)
-    seams = _gaps(scan, outer, near > 0) + WALL_VOTE * _double_walls(scan, outer, (near & MARROW) > 0)
+    outer = grown(box, (2 * GAP_LENGTH / grid.steps).astype(int) + margin(grid.aspect, GAP_WIDTH / min(grid.spacing)))
+    seams = _gaps(scan, outer, read(parts, outer).reshape(-1) > 0)[within(box, outer)]
+    near = grown(box, (WALL_LENGTH / grid.steps).astype(int) + margin(grid.aspect, WALL_WIDTH / min(grid.spacing)))
+    seams += WALL_VOTE * _double_walls(scan, near, read(parts, near))[within(box, near)]
     if (metal := read(scan.volume.array, outer) > METAL).any():
-        seams *= np.where(filters.smooth_whole(metal, STREAKS / grid.steps) > 1e-4, np.float32(STREAKED), 1)
+        seams[filters.smooth_whole(metal, STREAKS / grid.steps)[within(box, outer)] > 1e-4] *= STREAKED
     result = np.zeros(bone.shape, np.uint8)
-    result[within(box, block)] = np.exp(-STRENGTH * seams[within(box, outer)]) * 254 + 1
+    result[within(box, block)] = np.exp(-STRENGTH * seams) * 254 + 1
     purity[block] = result * bone
 
 
@@ -69,7 +68,9 @@ def _gaps(scan: Scan, box: Box, bone: np.ndarray) -> np.ndarray:
     grid, voxel = scan.volume.grid, min(scan.volume.grid.spacing)
     # As little blur as the noise allows: a gap is often one voxel wide.
     intensity = smoothed(scan.volume, box, np.sqrt(scan.smoothing**2 - SMOOTHING**2))
-    gaps, flat = _sheets(intensity, FAINTEST_GAP, intensity > GAP_FLOOR, grid.aspect, GAP_WIDTH / voxel)
+    gaps, flat = _sheets(
+        intensity, FAINTEST_GAP, intensity > GAP_FLOOR, grid.aspect, GAP_WIDTH / voxel, GAP_WALLS[0] - FAINTEST_GAP
+    )
     depth = gaps.walls - intensity.ravel()[gaps.voxels] - BLUNTEST_CREASE * gaps.slopes - FAINTEST_GAP
     votes = flat * _ramp(gaps.walls, *GAP_WALLS) * _ramp(depth / np.maximum(gaps.walls, 300), 0, PLAIN_GAP)
 
@@ -81,10 +82,11 @@ def _gaps(scan: Scan, box: Box, bone: np.ndarray) -> np.ndarray:
     return seams
 
 
-def _double_walls(scan: Scan, box: Box, inside: np.ndarray) -> np.ndarray:
+def _double_walls(scan: Scan, box: Box, parts: np.ndarray) -> np.ndarray:
     grid, voxel = scan.volume.grid, min(scan.volume.grid.spacing)
     dark = -smoothed(scan.volume, box, max(scan.smoothing, WALL_SMOOTHING / voxel))
-    walls, flat = _sheets(dark, FAINTEST_GAP * 2 / 3, dark < -GAP_WALLS[0], grid.aspect, WALL_WIDTH / voxel)
+    where, inside = (dark < -GAP_WALLS[0]) & (parts > 0), parts.reshape(-1) & MARROW > 0
+    walls, flat = _sheets(dark, FAINTEST_GAP * 2 / 3, where, grid.aspect, WALL_WIDTH / voxel, -WALL_FEET)
     across = np.round(walls.normals * WALL_WIDTH / grid.steps).astype(int) @ filters.strides(dark)
     between = inside[walls.voxels + across] & inside[walls.voxels - across] & (walls.walls > -WALL_FEET)
     votes = flat * between * _ramp(walls.walls - dark.ravel()[walls.voxels], *WALL_HEIGHTS)
@@ -92,11 +94,11 @@ def _double_walls(scan: Scan, box: Box, inside: np.ndarray) -> np.ndarray:
 
 
 def _sheets(
-    values: np.ndarray, least: float, where: np.ndarray, aspect: np.ndarray, width: float
+    values: np.ndarray, least: float, where: np.ndarray, aspect: np.ndarray, width: float, wall: float
 ) -> tuple[Valleys, np.ndarray]:
     """Valleys, and how far each is a sheet (1) rather than a tube (0), such as a narrow marrow canal."""
     laplacian = filters.laplacian(values)
-    valleys = find_valleys(values, where & (laplacian > least), aspect, width)
+    valleys = find_valleys(values, where & (laplacian > least), aspect, width, least, wall)
     return valleys, _ramp(laplacian.ravel()[valleys.voxels] / np.maximum(valleys.curvatures, 1), *TUBE)
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from volseg import filters
-from volseg.blocks import Store, Workspace, grown, read, tiles, within
+from volseg.blocks import Store, Workspace, bounds, corner, grown, occupied, overlap, read, tiles, within
 from volseg.cluster.joining import join
 from volseg.cluster.linkage import MEAN
 from volseg.features import smoothed
@@ -34,7 +34,7 @@ SHARPENED = (-50, 1000)
 """Only this range is sharpened: the edges of fat, air and metal would raise false walls."""
 RAY_CELL, RAY_REACH, RAY_STOPPED = 2.0, 150.0, (115, 215)
 """The coarse grid's cell, how far a wall counts, and the range over which a cell goes from clear to opaque."""
-NEAR_BONE, WALLED_IN = 0.35, 0.7
+NEAR_BONE, WALLED_IN = 0.3, 0.7
 """Enclosure below which no pools are sought, and above which a joined pool is marrow."""
 SHORE_RANGE, LOW_SHORE = (20, 160), 132
 """Shores are clipped to a range, so that their mean says how much is wall. Below the second, pools join."""
@@ -90,9 +90,9 @@ def _are_marrow(pools: Basins, sharp: Store, walled: Coarse, grid: Grid, workspa
         np.concatenate, zip(*workspace.map("Finding marrow", shores, blocks), strict=True)
     )
     sums = add_rows(present, sums, len(pools.peaks))
-    pairs, links = add_links(pairs, links, len(sums))
-    tree = join(pairs, links, sums, MEAN)
-    lakes = tree.cut(tree.joins_at(LOW_SHORE))
+    pairs, links = add_links(pairs, links)
+    tree = join(pairs, links, sums, MEAN, until=LOW_SHORE)
+    lakes = tree.cut(len(tree.heights))
     voxels, enclosed, soft = add_rows(lakes, sums, lakes.max() + 1)[lakes].T
     brain = (soft > MOSTLY * voxels) & (voxels * grid.voxel_volume > SMALLEST_BRAIN)
     return (enclosed > WALLED_IN * voxels) & (lakes != lakes[0]) & ~brain
@@ -127,26 +127,30 @@ def _shores(sharp: Store, walled: Coarse, aspect: np.ndarray, block: tuple[Box, 
     """
     box, basins = block
     outer = tuple(slice(s.start, min(s.stop + 1, n)) for s, n in zip(box, sharp.shape, strict=True))
-    pools, height, core = basins.read(outer), read(sharp, outer).clip(*SHORE_RANGE), within(box, outer)
+    pools = basins.read(outer)
+    near = overlap(grown(occupied(pools > 0, outer) or bounds(corner(box)[None]), 1), outer)
+    pools, values, core = pools[within(near, outer)], read(sharp, near), within(box := overlap(near, box), near)
     pairs, links = [], []
     for axis in range(3):
         before, after = ((*core[:axis], part, *core[axis + 1 :]) for part in (slice(None, -1), slice(1, None)))
         shore = pools[before] != pools[after]
-        crest = np.maximum(height[before][shore], height[after][shore])
+        crest = np.maximum(values[before], values[after])[shore].clip(*SHORE_RANGE)
         pairs.append(np.column_stack([pools[before][shore], pools[after][shore]]))
-        links.append(np.column_stack([crest, np.ones(len(crest))]) / aspect[axis])
-    wet = pools[core] > 0
-    present, rows = np.unique(pools[core][wet], return_inverse=True)
-    soft = np.abs(sharp[box][wet] - np.mean(SOFT)) < np.ptp(SOFT) / 2
-    sums = np.column_stack([np.bincount(rows), np.bincount(rows, walled.on(box)[wet]), np.bincount(rows, soft)])
-    touching, shores = add_links(np.concatenate(pairs), np.concatenate(links), int(pools.max()) + 1)
-    return present, sums, touching.astype(np.int32), shores.astype(np.float32)
+        links.append(np.column_stack([crest, np.ones_like(crest)]) / np.float32(aspect[axis]))
+    own = pools[core][wet := pools[core] > 0]
+    soft = (values[core][wet] > SOFT[0]) & (values[core][wet] < SOFT[1])
+    present, sums = add_links(np.column_stack([own, own]), np.column_stack([own > 0, walled.on(box)[wet], soft]))
+    return present[:, 0], sums, *add_links(np.concatenate(pairs), np.concatenate(links))
 
 
 def _fill(sharp: Store, airy: Coarse, parts: Store, block: tuple[Box, Basins]) -> None:
-    box, inside = block
-    crest = read(sharp, grown(box, 1))
-    for axis in range(3):
-        crest = reduce(np.maximum, np.moveaxis(sliding_window_view(crest, 3, axis), -1, 0))
-    cortex = sharp[box] > (WALL_EDGE * crest).clip(*CORTEX_ABOVE)
-    parts[box] = (inside.read(box) | cortex * CORTEX) * (airy.on(box) < IN_THE_OPEN)
+    whole_block, inside = block
+    result = inside.read(whole_block)
+    if box := occupied((result > 0) | (sharp[whole_block] > CORTEX_ABOVE[0]), whole_block):
+        crest = read(sharp, grown(box, 1))
+        for axis in range(3):
+            crest = reduce(np.maximum, np.moveaxis(sliding_window_view(crest, 3, axis), -1, 0))
+        cortex = sharp[box] > (np.float32(WALL_EDGE) * crest).clip(*CORTEX_ABOVE)
+        near = result[within(box, whole_block)]
+        near[:] = (near | cortex * CORTEX) * (airy.on(box) < IN_THE_OPEN)
+        parts[whole_block] = result

@@ -151,7 +151,7 @@ class Phases:
         least = max(FAINTEST_CREASE * self.contrast, 2 * self.noise)
         hollow = filters.laplacian(intensity) > least / self.softness**2
         hollow &= intensity > float(levels[0] + 0.25 * self.contrast)
-        valleys = find_valleys(intensity, hollow, aspect, CREASE_WIDTH * self.softness)
+        valleys = find_valleys(intensity, hollow, aspect, CREASE_WIDTH * self.softness, least)
         slope = valleys.slopes * self.softness
         # A thin dense wall stays below its level, but its steep edge tells the contrast.
         walls = nearest_level(valleys.walls, levels)[0]

@@ -47,10 +47,17 @@ class Valleys(NamedTuple):
     slopes: np.ndarray
 
 
-def find_valleys(intensity: np.ndarray, candidates: np.ndarray, aspect: np.ndarray, width: float) -> Valleys:
+def find_valleys(
+    intensity: np.ndarray,
+    candidates: np.ndarray,
+    aspect: np.ndarray,
+    width: float,
+    rise: float = 0,
+    wall: float = -np.inf,
+) -> Valleys:
     """The valleys among a mask of candidates. Walls are sought `width` voxels of the finest axis to each side.
 
-    The `margin` of the block is passed over.
+    Those that plainly fall short of a `rise`, or of a height of `wall`, are passed over, as is the block's `margin`.
     """
     inner = tuple(slice(m, -m) for m in margin(aspect, width))
     voxels = np.zeros_like(candidates)
@@ -59,7 +66,8 @@ def find_valleys(intensity: np.ndarray, candidates: np.ndarray, aspect: np.ndarr
     # Most hollow voxels are only the foot of an edge, which a few lattice directions show at a tenth of the cost.
     lattice = np.array([step for step in product((-1, 0, 1), repeat=3) if step > (0, 0, 0)])
     lengths = np.maximum(np.round(0.8 * width / np.linalg.norm(lattice * aspect, axis=1)), 1).astype(np.int64)
-    voxels = voxels[_between_brighter(intensity.reshape(-1), voxels, lattice @ strides * lengths)]
+    walls = _lattice_walls(intensity.reshape(-1), voxels, lattice @ strides * lengths)
+    voxels = voxels[walls > np.maximum(intensity.reshape(-1)[voxels] + rise, wall)]
     found = np.empty((len(voxels), 6), np.float32)
     _look_across(intensity.reshape(-1), strides, aspect, width, voxels, found)
     return Valleys(voxels, found[:, :3], *found[:, 3:].T)
@@ -92,14 +100,14 @@ def spread(intensity: np.ndarray, valleys: Valleys, votes: np.ndarray, aspect: n
 
 
 @kernel
-def _between_brighter(values: np.ndarray, voxels: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    between = np.empty(len(voxels), np.bool_)
+def _lattice_walls(values: np.ndarray, voxels: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    walls = np.empty(len(voxels), np.float32)
     for row in range(len(voxels)):
         at, wall = voxels[row], values[voxels[row]]
         for k in range(len(offsets)):
             wall = max(wall, min(values[np.uint64(at + offsets[k])], values[np.uint64(at - offsets[k])]))
-        between[row] = wall > values[at]
-    return between
+        walls[row] = wall
+    return walls
 
 
 @kernel
