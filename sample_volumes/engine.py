@@ -57,7 +57,7 @@ def _crank_train(space: Space) -> dict[str, np.ndarray]:
     parts["flywheel"] = carve(space.cylinder("x", (73, 0, 0), 30, 12, 2), crankshaft, gap=CLEARANCE)
     for number, (x, y, z) in pins.items():
         wrist = (x, 0, z + (ROD_LENGTH**2 - y**2) ** 0.5)
-        rod = join(space.cylinder("x", (x, y, z), 15.5, 11, 2), space.limb((x, y, z), wrist, 5.5, 5), fillet=3)
+        rod = join(space.cylinder("x", (x, y, z), 15.5, 9, 2), space.limb((x, y, z), wrist, 5.5, 5), fillet=3)
         piston = space.cylinder("z", (x, 0, wrist[2] + 6), BORE_RADIUS - CLEARANCE, 20, 1.5)
         grooves = [carve(abs(space.z - wrist[2] - h) - 0.8, space.cylinder("z", wrist, 17, 60)) for h in (8, 12)]
         skirt = space.cylinder("z", (x, 0, wrist[2] - 4), 12, 10, 3)

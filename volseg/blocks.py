@@ -94,7 +94,7 @@ def bounds(voxels: np.ndarray) -> Box:
 
 def occupied(mask: np.ndarray, box: Box) -> Box | None:
     """The box round what is set in the mask of a box, if anything is."""
-    plan = mask.any(axis=0)
+    plan = np.asarray(mask.any(axis=0))
     along = [np.flatnonzero(line) for line in (mask.any(axis=(1, 2)), plan.any(axis=1), plan.any(axis=0))]
     return bounds(np.array([line[[0, -1]] for line in along]).T + corner(box)) if len(along[0]) else None
 

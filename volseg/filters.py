@@ -43,14 +43,14 @@ def smooth_whole(values: np.ndarray, sigma: ArrayLike) -> np.ndarray:
 
 def gradient_magnitude(block: np.ndarray, steps: np.ndarray) -> np.ndarray:
     """Change per unit of length, by central differences. Spoils one voxel of halo."""
-    gradient = np.zeros_like(block)
+    gradient = np.zeros(block.shape, np.float32)
     _gradient(block.reshape(-1), strides(block), (0.5 / steps).astype(np.float32), gradient.reshape(-1))
     return gradient
 
 
 def laplacian(block: np.ndarray) -> np.ndarray:
     """The sum of the second differences, in voxels. Spoils one voxel of halo."""
-    result = np.zeros_like(block)
+    result = np.zeros(block.shape, np.float32)
     _laplacian(block.reshape(-1), strides(block), result.reshape(-1))
     return result
 

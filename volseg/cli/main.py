@@ -36,7 +36,9 @@ def main() -> None:
       volseg render knee_dicom/ -o knee.png
       volseg segment scan.nii.gz -o labels.nii.gz
     """
-    atexit.register(gc.freeze)  # spares the last collection, which takes a tenth of a small scan's run
+    # Collections during the imports, and the last one at exit, take a tenth of a small scan's run and free nothing.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     escape_what_cannot_be_printed()
 
 

@@ -161,4 +161,6 @@ class _InUnits:
 
     def __getitem__(self, cells: Box) -> np.ndarray:
         box = tuple(slice(s.start * f, s.stop * f) for s, f in zip(cells, self.factors.tolist(), strict=True))
-        return (pooled(read(self.array, box, np.float32), self.factors) - self.water).clip(LEVELS[AIR])
+        units = pooled(read(self.array, box, np.float32), self.factors)
+        units -= self.water
+        return np.maximum(units, float(LEVELS[AIR]), out=units)

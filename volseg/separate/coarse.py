@@ -45,6 +45,8 @@ def cell_factors(grid: Grid, size: float) -> np.ndarray:
 
 def pooled(values: np.ndarray, factors: np.ndarray, combine: np.ufunc = np.add) -> np.ndarray:
     """The mean (or with `np.maximum`, the greatest) of each cell of a block that holds whole cells."""
+    if (factors == 1).all():
+        return values
     for axis, factor in enumerate(factors):
         first, *others = (values[(slice(None),) * axis + (slice(k, None, factor),)] for k in range(factor))
         for other in others:

@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 
 from volseg import filters
-from volseg.parallel import kernel
+from volseg.parallel import kernel, thread_map
 
 
 def enclosure(walls: np.ndarray, open_air: np.ndarray, steps: np.ndarray, reach: float) -> np.ndarray:
@@ -26,11 +26,19 @@ def enclosure(walls: np.ndarray, open_air: np.ndarray, steps: np.ndarray, reach:
     inside = np.pad(np.ones(walls.shape, np.float32), 1).reshape(-1)
     stops = np.pad(np.where(open_air, 0, walls).astype(np.float32), 1)
     passes = np.pad(np.where(open_air, 0, 1 - walls).astype(np.float32), 1).reshape(-1)
-    stopped, lost, hit, gone = (np.zeros_like(inside) for _ in range(4))
-    directions = [step for step in product((-1, 0, 1), repeat=3) if any(step)]
-    for direction in directions:
-        fade = np.float32(np.exp(-np.linalg.norm(direction * steps) / reach))
-        _cast(stops.reshape(-1), passes, inside, direction @ filters.strides(stops), fade, hit, gone, stopped, lost)
+    directions = np.array([step for step in product((-1, 0, 1), repeat=3) if any(step)])
+
+    def cast(some: np.ndarray) -> np.ndarray:
+        (hit, gone), sums = np.zeros((2, len(inside)), np.float32), np.zeros((2, len(inside)), np.float32)
+        for direction in some:
+            fade = np.float32(np.exp(-np.linalg.norm(direction * steps) / reach))
+            _cast(
+                stops.reshape(-1), passes, inside, direction @ filters.strides(stops), fade, hit, gone, sums[0], sums[1]
+            )
+        return sums
+
+    sums, others = thread_map(cast, np.split(directions, 2))
+    stopped, lost = np.add(sums, others, out=sums)
     return (stopped / np.maximum(len(directions) - lost, 1)).reshape(stops.shape)[1:-1, 1:-1, 1:-1]
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from volseg import filters
-from volseg.blocks import Workspace, corner, grown, read, tiles
+from volseg.blocks import Workspace, corner, extent, grown, occupied, overlap, read, tiles, within
 from volseg.cluster.similarity import similarity
 from volseg.features import Weights, extract
 from volseg.parallel import kernel
@@ -107,8 +107,12 @@ def _block_piece(volume: Volume, phases: Phases, fields: Fields, weights: Weight
     present = np.unique(np.concatenate(list(basins.tables.values())))
     rows = {key: np.searchsorted(present, table).astype(np.int32) for key, table in basins.tables.items()}
     numbers = Basins(basins.ends, rows, basins.peaks).read(outer)
-    phase, purity, depth = (read(store, outer) for store in fields)
-    return piece_of(volume, phases, weights, box, present, numbers, Fields(phase & ~IN_SEAM, purity, depth))
+    part = overlap(occupied(numbers > 0, outer) or box, box)
+    part = part if min(extent(part)) > 0 else box
+    near = tuple(slice(s.start, s.stop + 1) for s in part)
+    phase, purity, depth = (read(store, near) for store in fields)
+    numbers = np.ascontiguousarray(numbers[within(near, outer)])
+    return piece_of(volume, phases, weights, part, present, numbers, Fields(phase & ~IN_SEAM, purity, depth))
 
 
 def piece_of(

@@ -76,10 +76,10 @@ def _gaps(scan: Scan, box: Box, bone: np.ndarray) -> np.ndarray:
 
     carry = partial(spread, intensity, gaps, aspect=grid.aspect, length=GAP_LENGTH / voxel)
     shut = bone[gaps.voxels]
-    seams = from_outside = carry(votes * ~shut * OPEN_GAP)
-    for unled in (0, SHUT_GAP):
-        seams = from_outside + carry(votes * shut * (unled + _ramp(seams.ravel()[gaps.voxels], 0, LED_INTO)))
-    return seams
+    from_outside = carry(votes * ~shut * OPEN_GAP)
+    led = from_outside.ravel()[gaps.voxels]
+    led += carry(votes * shut * _ramp(led, 0, LED_INTO)).ravel()[gaps.voxels]
+    return np.add(from_outside, carry(votes * shut * (SHUT_GAP + _ramp(led, 0, LED_INTO))), out=from_outside)
 
 
 def _double_walls(scan: Scan, box: Box, parts: np.ndarray) -> np.ndarray:

@@ -15,9 +15,10 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from volseg import filters
-from volseg.blocks import Store, Workspace, bounds, corner, grown, occupied, overlap, read, tiles, within
+from volseg.blocks import Store, Workspace, bounds, corner, extent, grown, occupied, overlap, read, tiles, within
 from volseg.cluster.joining import join
 from volseg.cluster.linkage import MEAN
+from volseg.cluster.tree import MergeTree
 from volseg.features import smoothed
 from volseg.separate.basins import Basins, find_basins
 from volseg.separate.coarse import Coarse, cell_factors, gather, pooled
@@ -36,6 +37,8 @@ RAY_CELL, RAY_REACH, RAY_STOPPED = 2.0, 150.0, (115, 215)
 """The coarse grid's cell, how far a wall counts, and the range over which a cell goes from clear to opaque."""
 NEAR_BONE, WALLED_IN = 0.3, 0.7
 """Enclosure below which no pools are sought, and above which a joined pool is marrow."""
+LEVEL_SHORE = 85
+"""A shore this low is noise, and joins its pools without a look at the rest of it in other blocks."""
 SHORE_RANGE, LOW_SHORE = (20, 160), 132
 """Shores are clipped to a range, so that their mean says how much is wall. Below the second, pools join."""
 SOFT, MOSTLY, SMALLEST_BRAIN = (-10, 80), 0.5, 100_000
@@ -86,25 +89,34 @@ def _pools(sharp: Store, walled: Coarse, grid: Grid, workspace: Workspace) -> Ba
 def _are_marrow(pools: Basins, sharp: Store, walled: Coarse, grid: Grid, workspace: Workspace) -> np.ndarray:
     blocks = [(box, pools.around(grown(box, 1))) for box in tiles(grid.shape)]
     shores = partial(_shores, sharp, walled, grid.aspect)
-    present, sums, pairs, links = map(
-        np.concatenate, zip(*workspace.map("Finding marrow", shores, blocks), strict=True)
-    )
+    pieces = workspace.map("Finding marrow", shores, blocks)
+    present, sums, pairs, links, level = map(np.concatenate, zip(*pieces, strict=True))
+    del pieces
     sums = add_rows(present, sums, len(pools.peaks))
-    pairs, links = add_links(pairs, links)
-    tree = join(pairs, links, sums, MEAN, until=LOW_SHORE)
-    lakes = tree.cut(len(tree.heights))
+    plain = MergeTree.from_links(len(sums), level, np.zeros(len(level)))
+    ponds = np.unique(plain.cut(len(plain.heights)), return_inverse=True)[1]
+    apart = np.not_equal(*ponds[pairs].T)
+    tree = join(*add_links(ponds[pairs[apart]], links[apart]), np.zeros((ponds.max() + 1, 1)), MEAN, until=LOW_SHORE)
+    lakes = tree.cut(len(tree.heights))[ponds]
     voxels, enclosed, soft = add_rows(lakes, sums, lakes.max() + 1)[lakes].T
     brain = (soft > MOSTLY * voxels) & (voxels * grid.voxel_volume > SMALLEST_BRAIN)
     return (enclosed > WALLED_IN * voxels) & (lakes != lakes[0]) & ~brain
 
 
-def _sharpen(scan: Scan, sharp: Store, box: Box) -> None:
+def _sharpen(scan: Scan, sharp: Store, block: Box) -> None:
+    result = np.full(extent(block), AIR_BELOW, np.int16)
+    if box := occupied(scan.volume.array[block] > AIR_BELOW, block):
+        result[within(box, block)] = _sharpened(scan, box)
+    sharp[block] = result
+
+
+def _sharpened(scan: Scan, box: Box) -> np.ndarray:
     sigma = np.maximum(SHARPENING_SIZE / scan.volume.grid.steps, 0.8)  # a thick slice too has neighbours
     outer = grown(box, filters.reach(sigma))
     intensity = smoothed(scan.volume, outer, scan.smoothing)
     clipped, core = intensity.clip(*SHARPENED), within(box, outer)
     detail = (clipped - filters.smooth(clipped, sigma))[core]
-    sharp[box] = (intensity[core] + np.minimum(RIDGE_GAIN * detail, VALLEY_GAIN * detail)).clip(-3000, 3000)
+    return (intensity[core] + np.minimum(RIDGE_GAIN * detail, VALLEY_GAIN * detail)).clip(-3000, 3000)
 
 
 def _cells(scan: Scan, sharp: Store, factors: np.ndarray, box: Box) -> np.ndarray:
@@ -140,7 +152,20 @@ def _shores(sharp: Store, walled: Coarse, aspect: np.ndarray, block: tuple[Box, 
     own = pools[core][wet := pools[core] > 0]
     soft = (values[core][wet] > SOFT[0]) & (values[core][wet] < SOFT[1])
     present, sums = add_links(np.column_stack([own, own]), np.column_stack([own > 0, walled.on(box)[wet], soft]))
-    return present[:, 0], sums, *add_links(np.concatenate(pairs), np.concatenate(links))
+    return present[:, 0], sums, *_level_ground(*add_links(np.concatenate(pairs), np.concatenate(links)))
+
+
+def _level_ground(pairs: np.ndarray, links: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Join the pools of plain flesh and fat within their block, which leaves little for the one process to do.
+
+    Returns the links that remain, and each pool with the one that now stands for it.
+    """
+    pools, local = np.unique(pairs, return_inverse=True)
+    tree = join(local, links, np.zeros((len(pools), 1)), MEAN, until=LEVEL_SHORE)
+    _, first, lakes = np.unique(tree.cut(len(tree.heights)), return_index=True, return_inverse=True)
+    pairs = pools[first][lakes[local]]
+    apart = pairs[:, 0] != pairs[:, 1]
+    return *add_links(pairs[apart], links[apart]), np.column_stack([pools, pools[first][lakes]])
 
 
 def _fill(sharp: Store, airy: Coarse, parts: Store, block: tuple[Box, Basins]) -> None:

@@ -83,7 +83,9 @@ def spread(intensity: np.ndarray, valleys: Valleys, votes: np.ndarray, aspect: n
 
     An endless sheet of votes of 1 sums to about 1.
     """
-    seams, voting = np.zeros_like(intensity), votes > 0
+    seams, voting = np.zeros(intensity.shape, np.float32), votes > 0
+    if not voting.any():
+        return seams
     taper = (1 - (np.arange(int(length)) / length) ** 2) * 1.5 / (length * len(FAN))
     turns = np.column_stack([np.cos(FAN), np.sin(FAN)])
     _vote(
