@@ -129,3 +129,13 @@ def test_a_split_undoes_a_merge(beads):
 def test_a_correction_that_cannot_be_made_is_named(beads, correct, message):
     with pytest.raises(VolsegError, match=message):
         correct(beads)
+
+
+def test_a_seed_on_the_surface_of_another_structure_takes_only_that_surface(scanned, ball):
+    shape = (40, 40, 100)
+    dumbbell = ball(shape, (20, 20, 14), 11) | ball(shape, (20, 20, 44), 11)
+    dumbbell[14:27, 14:27, 14:44] = True
+    dumbbell[19:22, 19:22, 54:64] = True  # a thin spur, towards the other structure
+    result = volseg.segment(scanned(200.0 * (dumbbell | ball(shape, (20, 20, 80), 10))))
+    seeded = result.with_seeds(seeds(("dumbbell", 14), ("ball", 80), ("ball", 62)))
+    assert along(seeded, 14, 44, 62, 80) == [1, 1, 2, 2]

@@ -23,7 +23,7 @@ def enclosing(labels: np.ndarray, shown: Sequence[int]) -> list[int]:
     sample[~np.isin(sample, shown)] = 0
     sizes, boxes = np.bincount(sample.ravel()), ndimage.find_objects(sample)
     sizes[0] = 0
-    found = []
+    found, housed = [], np.zeros(len(sizes), bool)
     for label in np.argsort(-sizes, kind="stable")[: min(CANDIDATES, np.count_nonzero(sizes))].tolist():
         around = sample[boxes[label - 1]]
         wall = around == label
@@ -31,7 +31,10 @@ def enclosing(labels: np.ndarray, shown: Sequence[int]) -> list[int]:
         for axis in range(3):
             blocked += np.logical_or.accumulate(wall, axis)
             blocked += np.flip(np.logical_or.accumulate(np.flip(wall, axis), axis), axis)
-        hidden = np.bincount(around[(blocked >= BLOCKED_DIRECTIONS) & ~wall], minlength=len(sizes))
-        if sizes[hidden > sizes / 2].sum() > HIDDEN_SHARE * sizes[label]:
+        # Glass within glass is hard to read, so there it takes a closed shell: a ring in a housing stays solid.
+        least = 6 if housed[label] else BLOCKED_DIRECTIONS
+        hidden = np.bincount(around[(blocked >= least) & ~wall], minlength=len(sizes)) > sizes / 2
+        if sizes[hidden].sum() > HIDDEN_SHARE * sizes[label]:
             found.append(label)
+            housed |= hidden
     return found

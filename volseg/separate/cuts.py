@@ -10,7 +10,7 @@ from volseg.cluster.joining import UNNAMED
 from volseg.seeds import BACKGROUND, Seeds
 from volseg.separate.graph import VOXELS, Graph
 from volseg.separate.hierarchy import SPECK, Hierarchy, arrange, unjoined
-from volseg.separate.priors import apply_seeds
+from volseg.separate.priors import apply_seeds, without_fringe_links
 from volseg.separate.separation import Separation
 
 SUREST = 9.0
@@ -50,7 +50,10 @@ class Cuts:
             numbers = np.array([number[seed.name] for seed in points])
             separation, basin_names = apply_seeds(separation, seeds.voxels(separation.volume.grid), numbers, 0)
         self.separation = separation
-        self.hierarchy = self._arrange(separation.graph, basin_names)
+        graph = separation.graph
+        if seeds and separation.joinable:
+            graph = without_fringe_links(graph, basin_names, self.unseeded.at(0.0).labels)
+        self.hierarchy = self._arrange(graph, basin_names)
 
         tree, named = self.hierarchy.tree, basin_names != UNNAMED
         self._sizes = tree.totals(separation.graph.sums[:, VOXELS] * self.hierarchy.kept)

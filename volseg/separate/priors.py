@@ -10,7 +10,7 @@ from volseg.blocks import Workspace, bounds, corner, extent, grown, overlap, rea
 from volseg.cluster.joining import UNNAMED
 from volseg.separate.basins import NEIGHBOURS, Fields, Patch
 from volseg.separate.depth import find_depth
-from volseg.separate.graph import Piece, assemble, piece_of
+from volseg.separate.graph import DEPTH, VOXELS, Graph, Piece, assemble, piece_of
 from volseg.separate.hierarchy import SPECK, arrange
 from volseg.separate.phases import Phases
 from volseg.separate.scope import Region
@@ -19,6 +19,8 @@ from volseg.volume import Box, Volume
 
 CLAIM_REACHES = (24, 48, 96)
 """Voxels round a seed in which a structure that was left out is sought, in turn, until it fits."""
+FRINGE_DEPTH, FRINGE_VOXELS = 1.5, 100
+"""The mean depth, or the size, below which a basin is only surface."""
 DEPTH_HALO = 12
 """Voxels round a patch that its depth is measured in."""
 
@@ -58,6 +60,28 @@ def apply_seeds(
     basin_names[separation.basins.at(voxels)] = names
     basin_names[0] = UNNAMED
     return separation, basin_names
+
+
+def without_fringe_links(graph: Graph, names: np.ndarray, labels: np.ndarray) -> Graph:
+    """Cut off the seeded basins that lie on the surface of a structure that is plainly another name's.
+
+    Such a seed marks the tip of its own structure. With its links, it would carry off half of the other.
+
+    Parameters
+    ----------
+    names, labels
+        For each basin, its name, and its structure without seeds. `labels` leaves out basins that seeds made.
+    """
+    seeded = np.flatnonzero((names[: len(labels)] != UNNAMED) & (labels > 0))
+    held, rows = np.unique(np.column_stack([names[seeded], labels[seeded]]), axis=0, return_inverse=True)
+    depth = graph.sums[seeded, DEPTH] / graph.sums[seeded, VOXELS]
+    # A name's home is the structure that holds most of its seeds, the deep ones counting for more.
+    homes = dict(held[np.argsort(np.bincount(rows, depth, len(held)), kind="stable")].tolist())
+    away = labels[seeded] != [homes[name] for name in names[seeded].tolist()]
+    slight = (depth < FRINGE_DEPTH) | (graph.sums[seeded, VOXELS] < FRINGE_VOXELS)
+    fringe = seeded[away & np.isin(labels[seeded], list(homes.values())) & slight]
+    linked = ~np.isin(graph.pairs, fringe).any(axis=1)
+    return graph._replace(pairs=graph.pairs[linked], links=graph.links[linked])
 
 
 def _with_near_misses(separation: Separation, voxels: np.ndarray, names: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
