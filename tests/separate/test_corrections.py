@@ -5,6 +5,9 @@ import pytest
 
 import volseg
 from volseg import Seed, Seeds, VolsegError
+from volseg.separate.graph import COLUMNS, DEPTH, INTENSITY, MASS, PHASE, VOXELS, Graph
+from volseg.separate.hierarchy import arrange
+from volseg.separate.phases import Phases
 
 
 def seeds(*named):
@@ -139,3 +142,22 @@ def test_a_seed_on_the_surface_of_another_structure_takes_only_that_surface(scan
     result = volseg.segment(scanned(200.0 * (dumbbell | ball(shape, (20, 20, 80), 10))))
     seeded = result.with_seeds(seeds(("dumbbell", 14), ("ball", 80), ("ball", 62)))
     assert along(seeded, 14, 44, 62, 80) == [1, 1, 2, 2]
+
+
+def test_a_scrap_between_two_names_does_not_join_them_at_a_coarser_level():
+    def basin(voxels, x):
+        sums = np.zeros(COLUMNS)
+        sums[[MASS, VOXELS, PHASE, DEPTH, INTENSITY]] = np.array([1, 1, 2, 3, 100]) * voxels
+        sums[[3, 6]] = x * voxels, (x * x + 9) * voxels
+        return sums
+
+    class Splintering(Phases):
+        splinter = 0.05
+
+    # The small basin lies mostly against the first, but is more alike to the second.
+    sums = np.array([np.zeros(COLUMNS), basin(9000, 0), basin(90, 10), basin(9000, 20)])
+    graph = Graph(sums, np.zeros((4, 6)), np.array([[1, 2], [2, 3]]), np.array([[0.3, 50], [1.0, 10]]))
+    phases = Splintering(np.array([0.0, 100.0]), ("air", "solid"), (1,), 0.6, 1.0)
+    tree = arrange(graph, phases, 30, np.array([-1, 1, -1, 2]), np.ones((2, 3))).tree
+    _, first, scrap, second = tree.cut(len(tree.heights))
+    assert first == scrap != second

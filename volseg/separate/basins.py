@@ -11,7 +11,21 @@ from typing import NamedTuple
 import numpy as np
 
 from volseg import filters
-from volseg.blocks import BLOCK, Store, Workspace, bounds, corner, extent, grown, overlap, read, tiles, whole, within
+from volseg.blocks import (
+    BLOCK,
+    Store,
+    Workspace,
+    bounds,
+    corner,
+    extent,
+    grown,
+    occupied,
+    overlap,
+    read,
+    tiles,
+    whole,
+    within,
+)
 from volseg.parallel import kernel
 from volseg.separate.depth import in_voxels
 from volseg.volume import Box, Grid
@@ -164,10 +178,10 @@ def _climb_block(
     box: Box,
 ) -> np.ndarray:
     """Write a block's ends, and return the voxel (n, 3) at which each lies: a maximum, or one in the next block."""
-    outer = grown(box, 1)
-    phase = read(phases, outer, beyond="constant") & ~IN_SEAM
-    if not phase.any():
+    if not (solid := occupied(phases[box] > 0, box)):
         return np.zeros((0, 3), np.int32)
+    outer = grown(solid, 1)
+    phase = read(phases, outer, beyond="constant") & ~IN_SEAM
     density = np.ascontiguousarray(density_of(outer), np.float32)
 
     neighbours = NEIGHBOURS if diagonal else NEIGHBOURS[np.abs(NEIGHBOURS).sum(axis=1) == 1]
@@ -185,7 +199,9 @@ def _climb_block(
         if not diagonal:
             return _climb_block(density_of, phases, grid, ends, True, box)
         found, numbers[numbers > MOST_ENDS] = found[:MOST_ENDS], 0
-    ends[box] = numbers[1:-1, 1:-1, 1:-1].astype(np.uint16)
+    block = np.zeros(extent(box), np.uint16)
+    block[within(solid, box)] = numbers[1:-1, 1:-1, 1:-1]
+    ends[box] = block
     return (np.column_stack(np.unravel_index(found, phase.shape)) + corner(outer)).astype(np.int32)
 
 

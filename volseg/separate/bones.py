@@ -71,7 +71,7 @@ class Bones(Phases):
     def classify(self, volume: Volume, box: Box, weights: Weights = EVEN) -> tuple[np.ndarray, np.ndarray]:
         bone, purity = self._bone(box)
         material = bone * np.uint8(BONE) if self.solid == (BONE,) else self.materials(volume, box)
-        return material, np.where(bone, purity**weights.gradient, np.float32(1))
+        return material, np.where(bone, purity if weights.gradient == 1 else purity**weights.gradient, np.float32(1))
 
     def evidence(self, samples: Samples) -> np.ndarray:
         """A bone has some dense wall, which a vessel full of contrast lacks, and lies under flesh, unlike the table."""
@@ -95,6 +95,9 @@ class Bones(Phases):
         return material > AIR
 
     def _bone(self, box: Box) -> tuple[np.ndarray, np.ndarray]:
+        if (self.purity.factors == 1).all():
+            purity = read(self.purity.values, box)
+            return purity > 0, purity * np.float32(1 / 255)
         share = self.purity.on(box, lambda purity: purity > 0)
         return share > 0.5, (self.purity.on(box) / (255 * share.clip(0.5))).clip(0, 1)
 

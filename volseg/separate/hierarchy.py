@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from volseg.cluster.joining import UNNAMED, join
-from volseg.cluster.linkage import NECK, SPECKS_FIRST
+from volseg.cluster.linkage import NECK, OBSERVED, SPECKS_FIRST
 from volseg.cluster.survival import longest_survival
 from volseg.cluster.tree import MergeTree
 from volseg.separate.graph import AREA, VOXELS, Graph
@@ -76,7 +76,10 @@ def arrange(
     usable = (materials[owners[pairs]] == materials[pairs]).all(axis=1) & ((heights > 0) | ~guests[pairs].any(axis=1))
     pairs = np.r_[np.column_stack([adopted, owners[adopted]]), owners[pairs[usable]]]
     heights = np.r_[np.full(len(adopted), -np.inf), heights[usable] + 1e-12 * np.arange(usable.sum())]
-    return Hierarchy(MergeTree.from_links(count, pairs, heights), owners > 0, ranges)
+    tree = MergeTree.from_links(count, pairs, heights)
+    if named.any():  # nor may they tie two names
+        tree = join(tree.links(), tree.heights[:, None], np.zeros((count, 1)), OBSERVED, names)
+    return Hierarchy(tree, owners > 0, ranges)
 
 
 def unjoined(graph: Graph, names: np.ndarray | None = None) -> Hierarchy:

@@ -13,8 +13,8 @@ from volseg.blocks import Workspace, corner, extent, grown, read, tiles
 from volseg.features import extract
 from volseg.volume import Box, Volume
 
-PATCH, MOST_PATCHES = 48, 160
-"""The survey reads cubes of this edge, at most this many: 18 M voxels, whatever the scan's size."""
+PATCH, MOST_PATCHES = 48, 120
+"""The survey reads cubes of this edge, at most this many: 13 M voxels, whatever the scan's size."""
 SAMPLES = 500_000
 """About how many voxels of those it keeps."""
 INTENSITY_BINS, GRADIENT_BINS = 128, 256
