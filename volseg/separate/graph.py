@@ -226,7 +226,9 @@ def _weigh_faces(
             np.sqrt(step + (scales[1] * gradient[b]) ** 2),
         )
         apart = step + (scales[0] * (intensity[a] - intensity[b])) ** 2 + (scales[1] * (gradient[a] - gradient[b])) ** 2
-        alike = min(1.0, similarity(apart, scale_a, scale_b, density[a], density[b]) * np.e**2)  # 1 in even material
+        alike = min(
+            1.0, similarity(apart, scale_a, scale_b, density[a], density[b]) * np.exp(2.0)
+        )  # 1 in even material
         pairs[face, 0], pairs[face, 1] = rows[a], rows[b]
         links[face, WEIGHT], links[face, AREA] = area * max(density[a], density[b]) * alike + 1e-12, area
     return pairs, links
