@@ -1,6 +1,6 @@
 """Filters on a block with a halo. They run along the flat array, which vectorises, and spoil only the halo.
 
-scipy.ndimage has the same filters, but is ten times slower and takes longer to import than a small scan to separate.
+scipy.ndimage has the same filters, but importing it would add to the start-up of every run.
 """
 
 import numpy as np

@@ -160,13 +160,15 @@ def _run(scan: str, paths: list[str], scan_copy: str | None, later: list[str], o
 
 def summary(labelmap: LabelMap) -> str:
     """A short table of the largest structures. It needs no pass over the voxels."""
+    from volseg.render.figures import figure
+
     grid, shown = labelmap.grid, labelmap.structures[:ROWS_SHOWN]
     columns = {
         "label": [str(s.label) for s in shown],
         "name": [one_line(s.name) for s in shown],
         "material": [s.material or "" for s in shown],
         "voxels": [f"{s.voxels:,}" for s in shown],
-        "volume (mm3)": [_figure(s.voxels * grid.voxel_volume) if grid.spacing_known else "" for s in shown],
+        "volume (mm3)": [figure(s.voxels * grid.voxel_volume) if grid.spacing_known else "" for s in shown],
         "survival": ["" if s.survival is None else f"{s.survival:.1f}" for s in shown],
     }
     aligned = []
@@ -179,7 +181,3 @@ def summary(labelmap: LabelMap) -> str:
     if len(labelmap) > len(shown):
         lines.append(f"and {len(labelmap) - len(shown):,} more: -o table.csv lists them all")
     return "\n".join(lines)
-
-
-def _figure(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"

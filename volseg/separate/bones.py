@@ -71,7 +71,7 @@ class Bones(Phases):
     def classify(self, volume: Volume, box: Box, weights: Weights = EVEN) -> tuple[np.ndarray, np.ndarray]:
         bone, purity = self._bone(box)
         material = bone * np.uint8(BONE) if self.solid == (BONE,) else self.materials(volume, box)
-        return material, np.where(bone, purity if weights.gradient == 1 else purity**weights.gradient, np.float32(1))
+        return material, np.where(bone, purity**weights.gradient, np.float32(1))
 
     def evidence(self, samples: Samples) -> np.ndarray:
         """A bone has some dense wall, which a vessel full of contrast lacks, and lies under flesh, unlike the table."""

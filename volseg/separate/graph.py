@@ -236,7 +236,7 @@ def _weigh_faces(
 
 @kernel
 def _add_links(pairs: np.ndarray, links: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """By a hash table of the pairs seen, which is ten times quicker than sorting them."""
+    """By a hash table of the pairs seen, which spares sorting them."""
     size = 2
     while size < 2 * len(pairs):
         size *= 2

@@ -63,7 +63,7 @@ def find_valleys(
     voxels = np.zeros_like(candidates)
     voxels[inner] = candidates[inner]
     voxels, strides = np.flatnonzero(voxels), filters.strides(intensity)
-    # Most hollow voxels are only the foot of an edge, which a few lattice directions show at a tenth of the cost.
+    # Most hollow voxels are only the foot of an edge, which a few lattice directions show far more cheaply.
     lattice = np.array([step for step in product((-1, 0, 1), repeat=3) if step > (0, 0, 0)])
     lengths = np.maximum(np.round(0.8 * width / np.linalg.norm(lattice * aspect, axis=1)), 1).astype(np.int64)
     walls = _lattice_walls(intensity.reshape(-1), voxels, lattice @ strides * lengths)
