@@ -23,9 +23,10 @@ import tifffile
 import zarr
 from scipy import ndimage
 
-from volseg import Grid, Volume, memory
-from volseg.blocks import tiles
+from volseg import Grid, Volume
 from volseg.io.outputs import save_scan
+from volseg.workspace import memory
+from volseg.workspace.blocks import tiles
 
 PITCH, CELL = 25, 150
 """Voxels between beads, and after which the pack repeats. No block sees the same voxels as its neighbour."""

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from volseg.labelmap import LabelMap
-from volseg.volume import Volume
+from volseg.core.labelmap import LabelMap
+from volseg.core.volume import Volume
 
 from .solids import Space, join
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.spatial import KDTree
 
 from volseg import Grid, LabelMap
-from volseg.colours import ALL_DIFFER, CLEARLY_DIFFERENT, difference, palette
+from volseg.measure.colours import ALL_DIFFER, CLEARLY_DIFFERENT, difference, palette
 
 
 def colours_of(labels):

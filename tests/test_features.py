@@ -3,8 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from volseg import Grid, Volume, filters
-from volseg.features import extract
+from volseg import Grid, Volume
+from volseg.features import filters
+from volseg.features.samples import extract
 
 
 def test_samples_are_in_physical_units():

@@ -1,6 +1,7 @@
 import pytest
 
-from volseg import VolsegError, memory
+from volseg import VolsegError
+from volseg.workspace import memory
 
 
 @pytest.mark.parametrize(

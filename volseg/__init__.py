@@ -3,15 +3,15 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from volseg.errors import VolsegError
+from volseg.core.errors import VolsegError
 
 if TYPE_CHECKING:
+    from volseg.core.labelmap import LabelMap
+    from volseg.core.seeds import Seed, Seeds
+    from volseg.core.volume import Grid, Volume
     from volseg.io.scans import load, load_labels
-    from volseg.labelmap import LabelMap
     from volseg.pipeline import segment
-    from volseg.seeds import Seed, Seeds
     from volseg.segmentation import Segmentation
-    from volseg.volume import Grid, Volume
 
 __version__ = "0.1.0"
 __all__ = [
@@ -29,12 +29,12 @@ __all__ = [
 
 # Imported on first use, so that `volseg --help` does not wait for numpy.
 _HOMES = {
-    "Grid": "volume",
-    "LabelMap": "labelmap",
-    "Seed": "seeds",
-    "Seeds": "seeds",
+    "Grid": "core.volume",
+    "LabelMap": "core.labelmap",
+    "Seed": "core.seeds",
+    "Seeds": "core.seeds",
     "Segmentation": "segmentation",
-    "Volume": "volume",
+    "Volume": "core.volume",
     "load": "io.scans",
     "load_labels": "io.scans",
     "segment": "pipeline",

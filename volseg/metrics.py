@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from volseg.errors import VolsegError
+from volseg.core.errors import VolsegError
 
 CHUNK = 1 << 18  # samples counted at a time: bounds the memory, and the sorting that each sample takes part in
 

@@ -10,22 +10,22 @@ from typing import Any
 
 import numpy as np
 
-from volseg import memory
-from volseg.blocks import Progress, Workspace
+from volseg.core.errors import VolsegError
+from volseg.core.seeds import Seeds
+from volseg.core.volume import Volume
 from volseg.distributed.lazy import Unread, as_any_volume, default_client, is_dask, require_extra
-from volseg.errors import VolsegError
-from volseg.features import Weights
+from volseg.features.samples import Weights
 from volseg.io.inputs.source import Request
 from volseg.io.scans import load_labels, open_scan
-from volseg.parallel import thread_limit
-from volseg.seeds import Seeds
 from volseg.segmentation import Run, Segmentation, as_seeds, check_level
 from volseg.separate.cuts import Cuts
 from volseg.separate.materials import find_materials
 from volseg.separate.partitions import Partitioner
 from volseg.separate.scope import Material, Region, with_materials, with_range
 from volseg.separate.separation import separate
-from volseg.volume import Volume
+from volseg.workspace import memory
+from volseg.workspace.blocks import Progress, Workspace
+from volseg.workspace.parallel import thread_limit
 
 HEAVIEST = 8.0
 """The greatest weight of a feature. Weights are powers, and higher ones leave the range of single precision."""

@@ -12,16 +12,16 @@ from typing import Any
 
 import numpy as np
 
-from volseg.blocks import Store, Workspace, tiles
-from volseg.errors import VolsegError
-from volseg.labelmap import LabelMap, Structure
-from volseg.seeds import BACKGROUND, Seed, Seeds, tidy_name
+from volseg.core.errors import VolsegError
+from volseg.core.labelmap import LabelMap, Structure
+from volseg.core.seeds import BACKGROUND, Seed, Seeds, tidy_name
+from volseg.core.volume import Box, Volume
 from volseg.separate.basins import Basins
 from volseg.separate.cuts import Cuts
 from volseg.separate.graph import MASS
 from volseg.separate.phases import Phases
 from volseg.separate.survey import Histogram
-from volseg.volume import Box, Volume
+from volseg.workspace.blocks import Store, Workspace, tiles
 
 Point = Sequence[float]
 DOUBTFUL = 0.25

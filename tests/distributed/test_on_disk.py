@@ -16,8 +16,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import volseg
-from volseg import Grid, VolsegError, Volume, memory
-from volseg.blocks import Workspace, tiles
+from volseg import Grid, VolsegError, Volume
 from volseg.cli.main import main
 from volseg.distributed import overview, staging
 from volseg.distributed.lazy import open_volume
@@ -27,6 +26,8 @@ from volseg.io.inputs.source import Request
 from volseg.io.outputs import save_scan
 from volseg.separate.cuts import Cuts
 from volseg.separate.graph import VOXELS
+from volseg.workspace import memory
+from volseg.workspace.blocks import Workspace, tiles
 
 pytestmark = pytest.mark.filterwarnings("ignore:The `numpy.array_equal` function")
 

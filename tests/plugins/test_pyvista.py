@@ -179,4 +179,9 @@ def test_labels_that_were_made_on_disk_arrive_as_an_array(image, parts, plotter,
 def test_the_lookup_table_gives_pyvistas_own_filters_the_same_colours(parts, plotter, painted):
     plotter.add_mesh(parts.threshold((2, 2), all_scalars=True), cmap=parts.volseg.lookup_table(), show_scalar_bar=False)
     pixels = plotter.screenshot()
-    assert [painted(pixels, c).sum() > 30 for c in parts.volseg.labelmap().colours[1:]] == [False, True, False, False]
+    assert [painted(pixels, c).sum() > 30 for c in parts.volseg.labelmap().colours[1:]] == [
+        False,
+        True,
+        False,
+        False,
+    ]

@@ -5,9 +5,9 @@ import pytest
 from scipy import ndimage
 
 import volseg
-from volseg.blocks import Workspace
 from volseg.separate.bones import water_level
 from volseg.separate.survey import take_survey
+from volseg.workspace.blocks import Workspace
 
 
 @pytest.fixture(scope="module")

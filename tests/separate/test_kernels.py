@@ -7,8 +7,7 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from volseg import Grid, Volume
-from volseg.blocks import Workspace, read, whole
-from volseg.features import Weights
+from volseg.features.samples import Weights
 from volseg.separate.basins import NEIGHBOURS, find_basins
 from volseg.separate.coarse import Coarse, pooled
 from volseg.separate.depth import DEEPEST, find_depth, in_voxels
@@ -17,6 +16,7 @@ from volseg.separate.graph import AREA, VOXELS
 from volseg.separate.materials import find_materials
 from volseg.separate.scope import Region
 from volseg.separate.separation import separate
+from volseg.workspace.blocks import Workspace, read, whole
 
 
 @given(st.tuples(*[st.integers(1, 14)] * 3), st.tuples(*[st.sampled_from([1, 1, 2, 3])] * 2), st.integers(0, 99))

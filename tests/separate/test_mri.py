@@ -8,10 +8,10 @@ from scipy import ndimage
 
 import volseg
 from volseg import Grid, Volume
-from volseg.blocks import Workspace, whole
 from volseg.separate.drift import fit_gain
 from volseg.separate.materials import find_materials
 from volseg.separate.mri import Tissues
+from volseg.workspace.blocks import Workspace, whole
 
 SPACING = (1.0, 1.0, 1.5)
 SUPPRESSED = {"skin": 0.5, "fat": 0.25, "muscle": 1.0, "cartilage": 1.5, "cortex": 0.02, "marrow": 0.1}

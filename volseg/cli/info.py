@@ -12,7 +12,7 @@ from volseg.cli.scan_options import scan_options
 from volseg.cli.streams import decoders_muted
 
 if TYPE_CHECKING:
-    from volseg.volume import Volume
+    from volseg.core.volume import Volume
 
 OBLIQUE = 1e-3
 """A direction cosine below this is rounding."""

@@ -12,7 +12,7 @@ import click
 from volseg.cli.scan_options import scan_options
 from volseg.cli.segment import summary
 from volseg.cli.segment_options import SEGMENT_KEYS, input_files, load_scan, say, segment_options, segment_scan
-from volseg.errors import import_extra
+from volseg.core.errors import import_extra
 from volseg.io.outputs import check_inputs_kept, check_output, check_path
 from volseg.render.opengl import opengl
 from volseg.render.picture import check_picture, unused_path, write_picture

@@ -12,8 +12,8 @@ import click
 from volseg import VolsegError
 from volseg.cli.scan_options import scan_options
 from volseg.cli.segment_options import input_files, load_scan, say, segment_options, segment_scan
+from volseg.core.names import one_line
 from volseg.io import outputs as out
-from volseg.io.names import one_line
 
 if TYPE_CHECKING:
     from volseg import LabelMap

@@ -17,7 +17,7 @@ import click
 import volseg
 from volseg.cli.scan_options import Command
 from volseg.cli.streams import decoders_muted
-from volseg.parallel import on_compiling, thread_limit
+from volseg.workspace.parallel import on_compiling, thread_limit
 
 if TYPE_CHECKING:
     from volseg import Segmentation, Volume

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from volseg.errors import import_extra
+from volseg.core.errors import import_extra
 
 if TYPE_CHECKING:
     from volseg.cluster.centroid_learning import CentroidLearning

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from volseg.parallel import kernel, thread_map
+from volseg.workspace.parallel import kernel, thread_map
 
 NORMS = {"hyperdiamond": 1.0, "hypersphere": 2.0, "hypercube": math.inf}
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from volseg.cluster.linkage import height
 from volseg.cluster.tree import MergeTree
-from volseg.parallel import kernel
+from volseg.workspace.parallel import kernel
 
 UNNAMED = -1
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from volseg.parallel import kernel
+from volseg.workspace.parallel import kernel
 
 MEETING_TIME, NECK, MEAN, OBSERVED = range(4)
 """The rules: for point sets, for bodies on a grid, for a sum over an area, and for links that carry their level."""

@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 from sklearn.neighbors import NearestNeighbors
 
 from volseg.cluster.similarity import similarity
-from volseg.parallel import kernel, usable_cores
+from volseg.workspace.parallel import kernel, usable_cores
 
 ONE_WAY = 0.3  # weight of a neighbour that is not effective (mutual): at 0, many dimensions shatter the graph
 EPSILON = 1e-12  # the least distance, as a share of the samples' width, and the least similarity

@@ -2,7 +2,7 @@
 
 import math
 
-from volseg.parallel import kernel
+from volseg.workspace.parallel import kernel
 
 
 @kernel

@@ -13,7 +13,7 @@ from volseg.cluster.linkage import MEETING_TIME, OBSERVED
 from volseg.cluster.neighbourhood import Graph, nearest
 from volseg.cluster.priors import Priors, linked_groups
 from volseg.cluster.tree import MergeTree
-from volseg.parallel import kernel
+from volseg.workspace.parallel import kernel
 
 COLLAPSE = 40.0  # steps times samples: the small groups that meet sooner are the leaves, about 8 samples each
 STALLED = 0.02  # the collapse ends when a round would join less than this share of the groups

@@ -7,7 +7,7 @@ import numpy as np
 
 from volseg.cluster.survival import longest_survival
 from volseg.cluster.tree import MergeTree
-from volseg.parallel import kernel
+from volseg.workspace.parallel import kernel
 
 BIRTH = 1.5  # log steps: when a leaf has collapsed
 DRIFT = 0.25  # log steps: what the halves of an even cloud survive, merely through their size

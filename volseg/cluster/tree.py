@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from volseg.parallel import kernel
+from volseg.workspace.parallel import kernel
 
 
 @dataclass(frozen=True, eq=False)

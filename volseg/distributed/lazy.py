@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from volseg import memory
-from volseg.blocks import BLOCK, whole
-from volseg.errors import VolsegError, import_extra
+from volseg.core.errors import VolsegError, import_extra
+from volseg.core.volume import Box, Grid, Volume
 from volseg.io.inputs.choosing import choose_volume
 from volseg.io.inputs.source import Request, Source, by, voxel_type
 from volseg.io.scans import Spacing, as_volume, open_scan, read_volume, respaced, triple
-from volseg.volume import Box, Grid, Volume
+from volseg.workspace import memory
+from volseg.workspace.blocks import BLOCK, whole
 
 SLAB_SHARE = 0.2
 """Of the free memory: the most that the slices held by a streaming writer may take."""

@@ -10,18 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from volseg.blocks import BLOCK, tiles
+from volseg.core.errors import VolsegError
+from volseg.core.labelmap import LabelMap
+from volseg.core.volume import Box, Grid, Volume
 from volseg.distributed.lazy import Unread, grain_of, reader_of, sampled_part
-from volseg.errors import VolsegError
 from volseg.io.inputs import ome_zarr
 from volseg.io.inputs.labels import as_labels
 from volseg.io.inputs.repairs import repaired
 from volseg.io.inputs.source import Request, by
 from volseg.io.pyramid import level_strides, thinned_shape
 from volseg.io.scans import load_labels, open_scan
-from volseg.labelmap import LabelMap
-from volseg.parallel import thread_map
-from volseg.volume import Box, Grid, Volume
+from volseg.workspace.blocks import BLOCK, tiles
+from volseg.workspace.parallel import thread_map
 
 MOST_DRAWN = 40e6
 """Voxels. The renderer would itself reduce many more."""

@@ -20,11 +20,11 @@ import numpy as np
 import zarr
 from numpy.typing import DTypeLike
 
-from volseg.blocks import BLOCK, extent, overlap, within
+from volseg.core.errors import VolsegError
+from volseg.core.volume import Box
 from volseg.distributed.lazy import Lazy
-from volseg.errors import VolsegError
-from volseg.memory import gigabytes
-from volseg.volume import Box
+from volseg.workspace.blocks import BLOCK, extent, overlap, within
+from volseg.workspace.memory import gigabytes
 
 
 class Scratch:

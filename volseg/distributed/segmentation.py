@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from volseg import memory
-from volseg.blocks import Workspace
-from volseg.colours import choose_colours
+from volseg.core.labelmap import LabelMap
 from volseg.distributed import measures
 from volseg.distributed.overview import Overview, is_drawn_whole
 from volseg.io import outputs
 from volseg.io.atomic import whole_or_nothing
 from volseg.io.write_ome_zarr import write_labels
-from volseg.labelmap import LabelMap
+from volseg.measure.colours import choose_colours
 from volseg.measure.table import Table
 from volseg.segmentation import Segmentation
+from volseg.workspace import memory
+from volseg.workspace.blocks import Workspace
 
 
 class LargeSegmentation(Segmentation):

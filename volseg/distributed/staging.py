@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from volseg.blocks import BLOCK, Store, Workspace, tiles
+from volseg.core.errors import VolsegError
+from volseg.core.volume import Box, Volume
 from volseg.distributed.lazy import Lazy, Unread, grain_of, is_dask, reader_of, sampled_part
 from volseg.distributed.workspaces import DiskWorkspace
-from volseg.errors import VolsegError
 from volseg.io.inputs import repairs
 from volseg.io.inputs.source import by
-from volseg.memory import gigabytes
-from volseg.volume import Box, Volume
+from volseg.workspace.blocks import BLOCK, Store, Workspace, tiles
+from volseg.workspace.memory import gigabytes
 
 PIECE = 4 * BLOCK
 """Voxels along a piece's edge: a multiple of the usual chunk sizes, so that most chunks are decoded once."""

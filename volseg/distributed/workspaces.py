@@ -15,11 +15,12 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-from volseg import __version__, memory
-from volseg.blocks import BLOCK, Item, Progress, Result, Tally, Workspace
+from volseg import __version__
+from volseg.core.errors import VolsegError, import_extra
 from volseg.distributed.scratch import Scratch, ScratchArray
-from volseg.errors import VolsegError, import_extra
-from volseg.parallel import usable_cores
+from volseg.workspace import memory
+from volseg.workspace.blocks import BLOCK, Item, Progress, Result, Tally, Workspace
+from volseg.workspace.parallel import usable_cores
 
 SCRATCH_BYTES = 6
 """Per voxel, beside the scan's copy, at the fullest: phase, purity, two of depth, and the joints of bones."""

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from volseg.errors import VolsegError
+from volseg.core.errors import VolsegError
 
 
 @contextmanager

@@ -9,13 +9,13 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from volseg import memory
-from volseg.errors import VolsegError, import_extra
+from volseg.core.errors import VolsegError, import_extra
 from volseg.io.atomic import whole_or_nothing
+from volseg.workspace import memory
 
 if TYPE_CHECKING:
-    from volseg.labelmap import LabelMap
-    from volseg.volume import Volume
+    from volseg.core.labelmap import LabelMap
+    from volseg.core.volume import Volume
 
 AnyPath = str | os.PathLike[str]
 

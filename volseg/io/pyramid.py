@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from volseg.volume import Grid
+from volseg.core.volume import Grid
 
 COARSEST = 128
 """Voxels along the longest axis, at which a pyramid ends."""

@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from volseg.errors import VolsegError
+from volseg.core.errors import VolsegError
+from volseg.core.labelmap import LabelMap
+from volseg.core.volume import Grid, Volume
 from volseg.io.inputs.geometry import rectangular
 from volseg.io.inputs.opening import opened
 from volseg.io.inputs.repairs import repaired
 from volseg.io.inputs.source import Request, Source, voxel_type
-from volseg.labelmap import LabelMap
-from volseg.volume import Grid, Volume
 
 UNKNOWN_SPACING = "The voxel size is unknown, so lengths are in voxels; --spacing sets it."
 

@@ -9,11 +9,11 @@ from typing import Any, TypeGuard
 
 import numpy as np
 
-from volseg.errors import VolsegError
+from volseg.core.errors import VolsegError
+from volseg.core.seeds import Seed, Seeds, tidy_name
+from volseg.core.volume import Grid
 from volseg.io.atomic import whole_or_nothing
 from volseg.io.outputs import AnyPath, check_place, extension_of
-from volseg.seeds import Seed, Seeds, tidy_name
-from volseg.volume import Grid
 
 VERSION = 1
 MOST_PAINTED_VOXELS = 2_000_000

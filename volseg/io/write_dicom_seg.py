@@ -14,11 +14,11 @@ import pydicom
 from pydicom.sr.coding import Code
 
 from volseg import __version__
-from volseg.errors import VolsegError
-from volseg.io.names import one_line
+from volseg.core.errors import VolsegError
+from volseg.core.names import one_line
 
 if TYPE_CHECKING:
-    from volseg.labelmap import LabelMap, Structure
+    from volseg.core.labelmap import LabelMap, Structure
 
 MOST_SEGMENTS = 65535
 LABEL_BYTES = 64

@@ -15,9 +15,9 @@ from typing import Any
 
 import numpy as np
 
-from volseg.errors import VolsegError
-from volseg.parallel import thread_map
-from volseg.volume import Grid
+from volseg.core.errors import VolsegError
+from volseg.core.volume import Grid
+from volseg.workspace.parallel import thread_map
 
 COMPRESSION_LEVEL = 1
 """Of zlib's 1 to 9. Labels shrink fiftyfold already, and higher levels take several times as long."""

@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from volseg import __version__
-from volseg.colours import linear_light
-from volseg.errors import VolsegError
+from volseg.core.errors import VolsegError
 from volseg.io.outputs import STL_HEADER
+from volseg.measure.colours import linear_light
 from volseg.measure.surfaces import surfaces, unit
 
 if TYPE_CHECKING:
-    from volseg.labelmap import LabelMap
+    from volseg.core.labelmap import LabelMap
 
 STL_TRIANGLE = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("unused", "<u2")])
 LONGEST_NAME = 50

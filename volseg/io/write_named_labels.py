@@ -5,12 +5,12 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from volseg.io.names import one_line
+from volseg.core.names import one_line
 from volseg.io.write_images import write_nrrd
 from volseg.measure.moments import index_boxes
 
 if TYPE_CHECKING:
-    from volseg.labelmap import LabelMap
+    from volseg.core.labelmap import LabelMap
 
 
 def write_slicer(labelmap: LabelMap, path: Path) -> None:

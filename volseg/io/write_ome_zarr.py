@@ -10,14 +10,14 @@ import zarr
 from zarr.codecs import ZstdCodec
 
 from volseg import __version__
-from volseg.blocks import BLOCK, Store, Workspace, tiles
+from volseg.core.volume import Box, Grid
 from volseg.io.inputs import ome_zarr
 from volseg.io.inputs.geometry import millimetres
 from volseg.io.pyramid import level_strides, thinned_shape
-from volseg.volume import Box, Grid
+from volseg.workspace.blocks import BLOCK, Store, Workspace, tiles
 
 if TYPE_CHECKING:
-    from volseg.labelmap import LabelMap
+    from volseg.core.labelmap import LabelMap
 
 VERSION, NAME = "0.5", "structures"
 MOST_COLOURS = 100_000

@@ -11,11 +11,11 @@ from vtkmodules.vtkCommonCore import vtkPoints, vtkStringArray
 from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkImageData, vtkPolyData
 from vtkmodules.vtkIOXML import vtkXMLImageDataWriter, vtkXMLPolyDataWriter
 
-from volseg.io.names import one_line
+from volseg.core.names import one_line
 from volseg.io.write_images import COMPRESSION_LEVEL
 
 if TYPE_CHECKING:
-    from volseg.labelmap import LabelMap
+    from volseg.core.labelmap import LabelMap
 
 
 def write_vti(labelmap: LabelMap, path: Path) -> None:

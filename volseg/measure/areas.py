@@ -9,7 +9,7 @@ from itertools import chain
 import numpy as np
 
 from volseg.measure.pairs import Pairs, collect_pairs, pair_key, reduce_keys
-from volseg.parallel import kernel, thread_map
+from volseg.workspace.parallel import kernel, thread_map
 
 NORMAL_SIGMA, NORMAL_REACH = 1.5, 2.1
 """In voxels: the Gaussian that normals are taken over, and where it is cut off. Less sees the steps on a slope; more

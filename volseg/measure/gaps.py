@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from volseg.measure.pairs import Pairs, collect_pairs, pair_key, reduce_keys
-from volseg.parallel import kernel, thread_map
+from volseg.workspace.parallel import kernel, thread_map
 
 REACH = 511
 """How far a voxel looks along each axis, so that its three offsets fit in 32 bits, ten bits each."""

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from volseg.parallel import kernel
+from volseg.workspace.parallel import kernel
 
 if TYPE_CHECKING:
-    from volseg.labelmap import LabelMap
-    from volseg.volume import Box
+    from volseg.core.labelmap import LabelMap
+    from volseg.core.volume import Box
 
 
 def index_boxes(labelmap: LabelMap) -> list[Box]:

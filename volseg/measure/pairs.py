@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from volseg.parallel import kernel
+from volseg.workspace.parallel import kernel
 
 NEAR_VOXELS = 3.0
 """Structures this close are near each other however small they are: a picture does not show them apart."""

@@ -13,11 +13,11 @@ from vtkmodules.vtkCommonDataModel import vtkImageData
 from vtkmodules.vtkFiltersCore import vtkFlyingEdges3D, vtkWindowedSincPolyDataFilter
 
 from volseg.measure.moments import index_boxes
-from volseg.parallel import kernel, thread_map, usable_cores
+from volseg.workspace.parallel import kernel, thread_map, usable_cores
 
 if TYPE_CHECKING:
-    from volseg.labelmap import LabelMap, Structure
-    from volseg.volume import Box
+    from volseg.core.labelmap import LabelMap, Structure
+    from volseg.core.volume import Box
 
 PASS_BAND, ITERATIONS = 0.01, 30
 """Of the windowed sinc filter: enough to take the terraces out of 3 mm slices."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from volseg.errors import import_extra
+from volseg.core.errors import import_extra
 from volseg.measure import moments
 from volseg.measure.areas import shared_areas
 from volseg.measure.gaps import narrowest_gaps
@@ -18,8 +18,8 @@ from volseg.measure.voids import enclosed_voids
 if TYPE_CHECKING:
     import pandas as pd
 
-    from volseg.labelmap import LabelMap
-    from volseg.volume import Grid
+    from volseg.core.labelmap import LabelMap
+    from volseg.core.volume import Grid
 
 Columns = dict[str, np.ndarray]
 

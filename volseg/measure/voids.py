@@ -3,7 +3,7 @@
 import numpy as np
 
 from volseg.measure.moments import index_extents
-from volseg.parallel import kernel
+from volseg.workspace.parallel import kernel
 
 _OPEN = -1
 

@@ -17,9 +17,9 @@ from vtkmodules.vtkRenderingCore import (
 )
 from vtkmodules.vtkRenderingVolumeOpenGL2 import vtkOpenGLGPUVolumeRayCastMapper
 
+from volseg.core.volume import Grid
 from volseg.render.layers import SURFACE, Layer, Layers
 from volseg.render.rgba import LIGHTING, compose
-from volseg.volume import Grid
 
 RAY_STEP = 0.7
 """In voxels. Longer steps leave rings on the surfaces."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from volseg.labelmap import LabelMap
+from volseg.core.labelmap import LabelMap
 from volseg.render.upright import Side, direction_of, is_patient
 
 if TYPE_CHECKING:

@@ -11,8 +11,8 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormat
 from PIL import Image
 from scipy import ndimage
 
-from volseg.errors import VolsegError
-from volseg.labelmap import LabelMap
+from volseg.core.errors import VolsegError
+from volseg.core.labelmap import LabelMap
 from volseg.render.figures import figure
 from volseg.render.upright import is_hounsfield
 from volseg.segmentation import Segmentation

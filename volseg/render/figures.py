@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from volseg.labelmap import LabelMap
+from volseg.core.labelmap import LabelMap
 
 COLUMNS = {
     "material": "material",

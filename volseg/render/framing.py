@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, fields
 from typing import Any
 
-from volseg.errors import VolsegError
+from volseg.core.errors import VolsegError
 from volseg.render.look import Look
 from volseg.render.marks import DARK, background_colour
 from volseg.render.upright import Side, direction_of

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 from vtkmodules.vtkRenderingCore import vtkColorTransferFunction, vtkVolume
 
+from volseg.core.volume import Volume
 from volseg.render.actors import ray_cast, set_opacity
 from volseg.render.layers import display_step, reading_strides
 from volseg.render.smoothing import resampled
 from volseg.render.upright import squared, upright
-from volseg.volume import Volume
 
 SIGMA_VOXELS = 0.7
 """The least blur that resampling needs."""

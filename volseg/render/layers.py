@@ -11,12 +11,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from volseg.labelmap import LabelMap
+from volseg.core.labelmap import LabelMap
+from volseg.core.volume import Box, Grid
 from volseg.render.look import Look
 from volseg.render.palette import Palette
 from volseg.render.smoothing import REACH_SIGMAS, blur_for, cover_of, resampled
 from volseg.render.upright import direction_of, squared, squared_extent, upright
-from volseg.volume import Box, Grid
 
 DISPLAY_VOXELS = 32_000_000
 """A larger scan is reduced for display: about one voxel per pixel or two, in 128 MB of texture."""

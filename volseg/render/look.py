@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from volseg.errors import VolsegError
-from volseg.labelmap import LabelMap
+from volseg.core.errors import VolsegError
+from volseg.core.labelmap import LabelMap
 from volseg.render.enclosure import enclosing
 from volseg.render.palette import Palette, by_column, by_structure
 from volseg.render.upright import Side, direction_of

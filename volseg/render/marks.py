@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
-from volseg.errors import VolsegError
+from volseg.core.errors import VolsegError
 from volseg.render.palette import Palette
 
 Colour = tuple[int, ...]

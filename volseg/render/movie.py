@@ -6,7 +6,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from volseg.errors import import_extra
+from volseg.core.errors import import_extra
 
 TURN_SECONDS = 5
 

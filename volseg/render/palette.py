@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from volseg.errors import VolsegError
-from volseg.labelmap import LabelMap
+from volseg.core.errors import VolsegError
+from volseg.core.labelmap import LabelMap
 from volseg.render.figures import COLUMNS, figure, unit_of
 
 CONTEXT_COLOUR = (226, 196, 176)
@@ -49,7 +49,7 @@ def by_column(labelmap: LabelMap, shown: Sequence[int], column: str, colour_map:
     from matplotlib import colormaps
     from matplotlib.ticker import MaxNLocator
 
-    from volseg.colours import palette
+    from volseg.measure.colours import palette
 
     table = labelmap.table()
     usable = [name for name, values in table.items() if not (len(values) and isinstance(values[0], dict))]

@@ -9,7 +9,7 @@ from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from volseg.errors import VolsegError, import_extra
+from volseg.core.errors import VolsegError, import_extra
 from volseg.io.atomic import whole_or_nothing
 from volseg.io.outputs import AnyPath, check_inputs_kept, check_place, extension_of
 from volseg.render.opengl import MISSING, opengl

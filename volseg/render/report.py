@@ -14,7 +14,7 @@ from html import escape
 from PIL import Image
 
 import volseg
-from volseg.labelmap import LabelMap
+from volseg.core.labelmap import LabelMap
 from volseg.render.diagnostic import diagnostic_image
 from volseg.render.figures import COLUMNS, cell, unit_of
 from volseg.render.framing import SIDE_RANGE, Framing

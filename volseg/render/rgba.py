@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from volseg.labelmap import LabelMap
+from volseg.core.labelmap import LabelMap
+from volseg.core.volume import Grid
 from volseg.render.layers import DISPLAY_VOXELS, Layers, build_layers
 from volseg.render.look import Look
-from volseg.volume import Grid
 
 BANDS = {"context": (0, 28, 0.02), "translucent": (28, 76, 0.07)}
 """For each faint layer: the range of the fourth byte, and the greatest opacity per voxel."""

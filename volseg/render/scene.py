@@ -7,7 +7,7 @@ from typing import Any
 import pyvista as pv
 from vtkmodules.vtkRenderingCore import vtkRenderer
 
-from volseg.labelmap import LabelMap
+from volseg.core.labelmap import LabelMap
 from volseg.render.actors import actors_for
 from volseg.render.camera import Shot, frame_of
 from volseg.render.layers import DISPLAY_VOXELS, build_layers

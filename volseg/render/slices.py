@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageDraw
 
-from volseg.labelmap import LabelMap
+from volseg.core.labelmap import LabelMap
+from volseg.core.volume import Volume
 from volseg.render.framing import Framing
 from volseg.render.look import Look
 from volseg.render.marks import (
@@ -24,7 +25,6 @@ from volseg.render.marks import (
     text_size,
 )
 from volseg.render.upright import is_hounsfield, is_patient, thinned, upright
-from volseg.volume import Volume
 
 PLANES = ("axial", "coronal", "sagittal")
 """The slices across z, y and x."""

@@ -7,9 +7,9 @@ from itertools import permutations
 import numpy as np
 from scipy import ndimage
 
-from volseg.errors import VolsegError
-from volseg.labelmap import LabelMap
-from volseg.volume import Grid, Volume
+from volseg.core.errors import VolsegError
+from volseg.core.labelmap import LabelMap
+from volseg.core.volume import Grid, Volume
 
 Side = str | Sequence[float] | np.ndarray
 """A name in `SIDES`, or a direction x, y, z."""

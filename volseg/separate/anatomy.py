@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from volseg.blocks import Workspace
-from volseg.features import extract
+from volseg.core.volume import Box, Volume
+from volseg.features.samples import extract
 from volseg.separate.coarse import Coarse, cell_factors, gather, pooled
 from volseg.separate.drift import fit_gain
-from volseg.volume import Box, Volume
+from volseg.workspace.blocks import Workspace
 
 CELLS = 200_000
 """About how many cells a scan is looked at in: those of a knee or a head are 2 to 3 mm wide."""

@@ -10,8 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from volseg import filters
-from volseg.blocks import (
+from volseg.core.volume import Box, Grid
+from volseg.features import filters
+from volseg.separate.depth import in_voxels
+from volseg.workspace.blocks import (
     BLOCK,
     Store,
     Workspace,
@@ -26,9 +28,7 @@ from volseg.blocks import (
     whole,
     within,
 )
-from volseg.parallel import kernel
-from volseg.separate.depth import in_voxels
-from volseg.volume import Box, Grid
+from volseg.workspace.parallel import kernel
 
 DEPTH_SMOOTHING = 0.8
 """In voxels: evens out the steps of a distance between voxel centres, each of which would be a maximum."""

@@ -7,14 +7,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from volseg.blocks import Store, Workspace, read
-from volseg.features import EVEN, SMOOTHING, Samples, Weights
+from volseg.core.volume import Box, Grid, Volume
+from volseg.features.samples import EVEN, SMOOTHING, Samples, Weights
 from volseg.separate.coarse import Coarse, pooled
 from volseg.separate.joints import find_joints
 from volseg.separate.marrow import AIR_BELOW, Scan, find_marrow
 from volseg.separate.phases import Bodies, Phases
 from volseg.separate.survey import Survey
-from volseg.volume import Box, Grid, Volume
+from volseg.workspace.blocks import Store, Workspace, read
 
 AIR, FAT, SOFT_TISSUE, BONE = range(4)
 NAMES = ("air", "fat", "soft tissue", "bone")

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from volseg.blocks import BLOCK, Store, Workspace, read, tiles
-from volseg.volume import Box, Grid
+from volseg.core.volume import Box, Grid
+from volseg.workspace.blocks import BLOCK, Store, Workspace, read, tiles
 
 MOST_CELLS = 8e6
 """Cells grow beyond the size asked for, to keep a field within this many."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from volseg.cluster.joining import UNNAMED
-from volseg.seeds import BACKGROUND, Seeds
+from volseg.core.seeds import BACKGROUND, Seeds
 from volseg.separate.graph import VOXELS, Graph
 from volseg.separate.hierarchy import SPECK, Hierarchy, arrange, unjoined
 from volseg.separate.priors import apply_seeds, without_fringe_links

@@ -6,10 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from volseg.blocks import BLOCK, Store, Workspace, read, tiles
-from volseg.filters import looked_up
-from volseg.parallel import kernel
-from volseg.volume import Box, Grid
+from volseg.core.volume import Box, Grid
+from volseg.features.filters import looked_up
+from volseg.workspace.blocks import BLOCK, Store, Workspace, read, tiles
+from volseg.workspace.parallel import kernel
 
 DEEPEST = 32_000
 """The cap on squared depth (179 voxels), so that the sum of two fits 16 bits."""

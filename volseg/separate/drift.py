@@ -7,9 +7,9 @@ from itertools import product
 
 import numpy as np
 
-from volseg.blocks import Store
+from volseg.core.volume import Box
 from volseg.separate.coarse import Coarse
-from volseg.volume import Box
+from volseg.workspace.blocks import Store
 
 DEGREE = 3
 """Of the polynomial that is the drift's logarithm. A higher one starts to follow the anatomy."""

@@ -6,8 +6,8 @@ from itertools import product
 
 import numpy as np
 
-from volseg import filters
-from volseg.parallel import kernel, thread_map
+from volseg.features import filters
+from volseg.workspace.parallel import kernel, thread_map
 
 
 def enclosure(walls: np.ndarray, open_air: np.ndarray, steps: np.ndarray, reach: float) -> np.ndarray:

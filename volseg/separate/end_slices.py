@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from volseg.blocks import Store, read, whole
-from volseg.volume import Box, Volume
+from volseg.core.volume import Box, Volume
+from volseg.workspace.blocks import Store, read, whole
 
 END = 5
 """Slices at each end that may be off."""

@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from volseg import filters
-from volseg.blocks import Workspace, corner, extent, grown, occupied, overlap, read, tiles, within
 from volseg.cluster.similarity import similarity
-from volseg.features import Weights, extract
-from volseg.parallel import kernel
+from volseg.core.volume import Box, Volume
+from volseg.features import filters
+from volseg.features.samples import Weights, extract
 from volseg.separate.basins import IN_SEAM, Basins, Fields
 from volseg.separate.depth import in_voxels
 from volseg.separate.phases import Bodies, Phases
-from volseg.volume import Box, Volume
+from volseg.workspace.blocks import Workspace, corner, extent, grown, occupied, overlap, read, tiles, within
+from volseg.workspace.parallel import kernel
 
 MASS, VOXELS, DEPTH, INTENSITY, PURITY, EVIDENCE, BORDER, PHASE = 0, 10, 11, 12, 13, 14, 15, 16
 """Columns of `Graph.sums`. The nine after the mass are its moments; the others are plain sums over voxels."""

@@ -10,13 +10,13 @@ from functools import partial
 
 import numpy as np
 
-from volseg import filters
-from volseg.blocks import Store, Workspace, grown, occupied, read, tiles, within
-from volseg.features import SMOOTHING, smoothed
+from volseg.core.volume import Box
+from volseg.features import filters
+from volseg.features.samples import SMOOTHING, smoothed
 from volseg.separate.marrow import MARROW, Scan
 from volseg.separate.seams import BLUNTEST_CREASE, Valleys, find_valleys, margin, spread
 from volseg.separate.separation import as_stored
-from volseg.volume import Box
+from volseg.workspace.blocks import Store, Workspace, grown, occupied, read, tiles, within
 
 GAP_WIDTH, GAP_LENGTH = 3.0, 8.0
 """How far to each side a gap's walls are sought, and how far the gap is carried on."""

@@ -14,17 +14,29 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from volseg import filters
-from volseg.blocks import Store, Workspace, bounds, corner, extent, grown, occupied, overlap, read, tiles, within
 from volseg.cluster.joining import join
 from volseg.cluster.linkage import MEAN
 from volseg.cluster.tree import MergeTree
-from volseg.features import smoothed
+from volseg.core.volume import Box, Grid, Volume
+from volseg.features import filters
+from volseg.features.samples import smoothed
 from volseg.separate.basins import Basins, find_basins
 from volseg.separate.coarse import Coarse, cell_factors, gather, pooled
 from volseg.separate.enclosure import enclosure
 from volseg.separate.graph import add_links, add_rows
-from volseg.volume import Box, Grid, Volume
+from volseg.workspace.blocks import (
+    Store,
+    Workspace,
+    bounds,
+    corner,
+    extent,
+    grown,
+    occupied,
+    overlap,
+    read,
+    tiles,
+    within,
+)
 
 AIR_BELOW = -400
 WALL_EDGE, CORTEX_ABOVE = 0.38, (165, 700)

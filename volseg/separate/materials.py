@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from volseg.blocks import Workspace
-from volseg.features import SMOOTHING
+from volseg.core.volume import Volume
+from volseg.features.samples import SMOOTHING
 from volseg.separate.bones import find_bones, water_level
 from volseg.separate.end_slices import even_ends
 from volseg.separate.phases import Phases, nearest_level
 from volseg.separate.sequences import find_tissues
 from volseg.separate.survey import Survey, edge_width, find_levels, take_survey
-from volseg.volume import Volume
+from volseg.workspace.blocks import Workspace
 
 SMOOTHINGS = (SMOOTHING, 1.0, 1.6)
 """Blurs, in voxels, that are tried until the noise is low enough."""

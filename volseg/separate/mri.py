@@ -7,13 +7,13 @@ from typing import ClassVar
 
 import numpy as np
 
-from volseg import filters
-from volseg.blocks import extent, grown, overlap, read, whole, within
-from volseg.features import EVEN, Weights
+from volseg.core.volume import Box, Volume
+from volseg.features import filters
+from volseg.features.samples import EVEN, Weights
 from volseg.separate.anatomy import FAINTEST_TISSUE, SKIN
 from volseg.separate.coarse import Coarse
 from volseg.separate.phases import Bodies, Phases, nearest_level
-from volseg.volume import Box, Volume
+from volseg.workspace.blocks import extent, grown, overlap, read, whole, within
 
 NAMES = ("air", "dark", "middle", "bright")
 AIR, DARK, MIDDLE, BRIGHT = range(4)

@@ -8,14 +8,14 @@ from functools import partial
 
 import numpy as np
 
-from volseg.blocks import Store, Workspace, corner, tiles
-from volseg.features import Weights, extract
+from volseg.core.volume import Box, Volume
+from volseg.features.samples import Weights, extract
 from volseg.separate.basins import Basins, Fields
 from volseg.separate.graph import build_graph
 from volseg.separate.phases import Phases
 from volseg.separate.scope import Region
 from volseg.separate.separation import Separation, solid_phase
-from volseg.volume import Box, Volume
+from volseg.workspace.blocks import Store, Workspace, corner, tiles
 
 SUBSAMPLE = 20_000
 """Voxels that granules are fitted on."""

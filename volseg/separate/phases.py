@@ -7,12 +7,12 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from volseg import filters
-from volseg.blocks import grown, within
-from volseg.features import EVEN, Samples, Weights, smoothed
-from volseg.parallel import kernel
+from volseg.core.volume import Box, Volume
+from volseg.features import filters
+from volseg.features.samples import EVEN, Samples, Weights, smoothed
 from volseg.separate.seams import BLUNTEST_CREASE, find_valleys, margin, spread
-from volseg.volume import Box, Volume
+from volseg.workspace.blocks import grown, within
+from volseg.workspace.parallel import kernel
 
 EDGE_REACH = 4
 """Voxels that an edge is followed, each way, to find the two materials that meet in it."""

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from volseg.blocks import Workspace, bounds, corner, extent, grown, overlap, read, whole, within
 from volseg.cluster.joining import UNNAMED
+from volseg.core.volume import Box, Volume
 from volseg.separate.basins import NEIGHBOURS, Fields, Patch
 from volseg.separate.depth import find_depth
 from volseg.separate.graph import DEPTH, VOXELS, Graph, Piece, assemble, piece_of
@@ -15,7 +15,7 @@ from volseg.separate.hierarchy import SPECK, arrange
 from volseg.separate.phases import Phases
 from volseg.separate.scope import Region
 from volseg.separate.separation import Separation, as_stored, separate
-from volseg.volume import Box, Volume
+from volseg.workspace.blocks import Workspace, bounds, corner, extent, grown, overlap, read, whole, within
 
 CLAIM_REACHES = (24, 48, 96)
 """Voxels round a seed in which a structure that was left out is sought, in turn, until it fits."""

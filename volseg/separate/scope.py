@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from volseg.blocks import extent
-from volseg.errors import VolsegError
+from volseg.core.errors import VolsegError
+from volseg.core.volume import Box, Grid
 from volseg.separate.phases import Phases
 from volseg.separate.survey import Survey
-from volseg.volume import Box, Grid
+from volseg.workspace.blocks import extent
 
 Material = int | str
 

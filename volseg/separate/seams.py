@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from volseg import filters
-from volseg.parallel import kernel
+from volseg.features import filters
+from volseg.workspace.parallel import kernel
 
 BLUNTEST_CREASE = 0.28
 """A crease's walls rise by more than this many gradients; a bore or a fillet's do not."""

@@ -7,14 +7,14 @@ from functools import partial
 
 import numpy as np
 
-from volseg.blocks import Store, Workspace, tiles
-from volseg.features import Weights
+from volseg.core.volume import Box, Volume
+from volseg.features.samples import Weights
 from volseg.separate.basins import IN_SEAM, Basins, Fields, deep_and_pure, find_basins
 from volseg.separate.depth import find_depth
 from volseg.separate.graph import Graph, build_graph
 from volseg.separate.phases import Phases
 from volseg.separate.scope import Region
-from volseg.volume import Box, Volume
+from volseg.workspace.blocks import Store, Workspace, tiles
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from volseg.blocks import Workspace
-from volseg.features import SMOOTHING
+from volseg.core.volume import Volume
+from volseg.features.samples import SMOOTHING
 from volseg.separate.anatomy import FAINTEST_TISSUE, SKIN, Anatomy, bright_signal, look_at
 from volseg.separate.coarse import Coarse
 from volseg.separate.drift import Undrifted
 from volseg.separate.mri import BRIGHT, DARK, MIDDLE, NAMES, Tissues
 from volseg.separate.survey import Survey
-from volseg.volume import Volume
+from volseg.workspace.blocks import Workspace
 
 LOOKED_AT = 60_000
 """Samples of the survey that the recognition uses."""

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from volseg import filters
-from volseg.blocks import Workspace, corner, extent, grown, read, tiles
-from volseg.features import extract
-from volseg.volume import Box, Volume
+from volseg.core.volume import Box, Volume
+from volseg.features import filters
+from volseg.features.samples import extract
+from volseg.workspace.blocks import Workspace, corner, extent, grown, read, tiles
 
 PATCH, MOST_PATCHES = 48, 120
 """The survey reads cubes of this edge, at most this many: 13 M voxels, whatever the scan's size."""

@@ -14,7 +14,7 @@ from volseg.render.slices import default_window
 from volseg.viewer.canvas import Canvas
 
 if TYPE_CHECKING:
-    from volseg.labelmap import LabelMap
+    from volseg.core.labelmap import LabelMap
     from volseg.measure.table import Table
 
 LEVEL_DIGITS = 1

@@ -11,12 +11,12 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from volseg.errors import VolsegError, import_extra
+from volseg.core.errors import VolsegError, import_extra
 from volseg.render.opengl import MISSING, opengl
 from volseg.viewer.session import Session
 
 if TYPE_CHECKING:
-    from volseg.labelmap import LabelMap
+    from volseg.core.labelmap import LabelMap
     from volseg.render.framing import Framing
     from volseg.viewer.web import WebViewer
 

@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from volseg.errors import VolsegError
+from volseg.core.errors import VolsegError
 from volseg.io.outputs import FORMATS, AnyPath, check_output, extension_of
 from volseg.render.picture import unused_path
 

@@ -8,9 +8,9 @@ from typing import Literal, cast
 
 import numpy as np
 
-from volseg.errors import VolsegError
+from volseg.core.errors import VolsegError
+from volseg.core.labelmap import LabelMap
 from volseg.io.outputs import AnyPath
-from volseg.labelmap import LabelMap
 from volseg.render.look import Look
 from volseg.segmentation import Segmentation
 from volseg.viewer.saving import Saver

@@ -12,7 +12,7 @@ import pyvista as pv
 from vtkmodules.vtkCommonDataModel import vtkPlane
 from vtkmodules.vtkRenderingCore import vtkRenderer, vtkVolume
 
-from volseg.labelmap import LabelMap
+from volseg.core.labelmap import LabelMap
 from volseg.render.camera import Shot, frame_of
 from volseg.render.grey import grey_volume, set_window
 from volseg.render.layers import DISPLAY_VOXELS

@@ -4,8 +4,8 @@ from collections.abc import Collection
 
 import numpy as np
 
-from volseg.colours import CLEARLY_DIFFERENT, difference, gaps_along_axes, palette
-from volseg.labelmap import LabelMap
+from volseg.core.labelmap import LabelMap
+from volseg.measure.colours import CLEARLY_DIFFERENT, difference, gaps_along_axes, palette
 from volseg.metrics import compare
 
 CONFUSABLE = CLEARLY_DIFFERENT / 2

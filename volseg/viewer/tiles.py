@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 from vtkmodules.vtkRenderingCore import vtkActor2D, vtkImageMapper, vtkRenderer, vtkRenderWindow
 
-from volseg.volume import Grid
+from volseg.core.volume import Grid
 
 
 class Rect(NamedTuple):

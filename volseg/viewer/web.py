@@ -17,8 +17,8 @@ from trame.app import get_server
 from trame.ui.html import DivLayout
 from trame.widgets import client, html
 
-from volseg.errors import VolsegError
-from volseg.labelmap import LabelMap
+from volseg.core.errors import VolsegError
+from volseg.core.labelmap import LabelMap
 from volseg.render.framing import Framing
 from volseg.render.report import data_uri
 from volseg.viewer.canvas import Canvas

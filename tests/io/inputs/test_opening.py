@@ -108,7 +108,7 @@ def test_a_header_that_claims_too_much(tmp_path, voxels, refusal, name, size, cl
 
 def test_more_than_the_memory_is_refused_up_front(tmp_path, voxels, refusal, monkeypatch):
     write(tmp_path / "a.npy", voxels)
-    monkeypatch.setattr("volseg.memory.fits", lambda needed: False)
+    monkeypatch.setattr("volseg.workspace.memory.fits", lambda needed: False)
     assert "GB of memory" in refusal(tmp_path / "a.npy")
 
 

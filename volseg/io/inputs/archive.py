@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from volseg.errors import VolsegError
+from volseg.core.errors import VolsegError
 from volseg.io.inputs.blocks import head_of
 from volseg.io.inputs.folders import MOST_FILES
 from volseg.io.inputs.source import FileError

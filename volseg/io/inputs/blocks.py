@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from volseg.errors import VolsegError
+from volseg.core.errors import VolsegError
 from volseg.io.inputs.source import SLAB_BYTES
 
 GZIP_MAGIC = b"\x1f\x8b"

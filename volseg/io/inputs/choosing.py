@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from volseg.errors import VolsegError
+from volseg.core.errors import VolsegError
 from volseg.io.inputs.source import by, check_size
 
 Item = TypeVar("Item")

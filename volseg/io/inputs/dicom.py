@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from volseg.errors import VolsegError
+from volseg.core.errors import VolsegError
 from volseg.io.inputs.blocks import head_of
 from volseg.io.inputs.choosing import choose_series, listing
 from volseg.io.inputs.dicom_headers import Header, Image

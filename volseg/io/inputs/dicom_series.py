@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from volseg.errors import VolsegError
+from volseg.core.errors import VolsegError
 from volseg.io.inputs import dicom_pixels
 from volseg.io.inputs.choosing import choose_frame, frame_notes
 from volseg.io.inputs.dicom_headers import Image

@@ -7,11 +7,11 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from volseg.errors import VolsegError
+from volseg.core.errors import VolsegError
+from volseg.core.volume import Grid
 from volseg.io.inputs.repairs import repaired
 from volseg.io.inputs.source import Source, by
-from volseg.parallel import thread_map
-from volseg.volume import Grid
+from volseg.workspace.parallel import thread_map
 
 MOST_MISPLACED = 0.5
 """Voxels. A skew that moves no voxel further is squared up in the header, and the voxels are kept as they are."""

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from volseg.errors import VolsegError
+from volseg.core.errors import VolsegError
+from volseg.core.volume import Grid, Volume
 from volseg.io.inputs.choosing import check_axes, choose_series, choose_volume, grey_of
 from volseg.io.inputs.geometry import grid_of
-from volseg.volume import Grid, Volume
 
 
 def from_object(scan: Any) -> Volume:

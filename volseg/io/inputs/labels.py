@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from volseg.errors import VolsegError, import_extra
+from volseg.core.errors import VolsegError, import_extra
+from volseg.core.volume import Grid
 from volseg.io.inputs.geometry import grid_of
 from volseg.io.inputs.source import Source, check_memory
-from volseg.volume import Grid
 
 ON_A_VOXEL = 0.02
 """Voxels. Grids whose centres are nearer than this coincide but for the digits in their headers."""

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from volseg.errors import VolsegError
+from volseg.core.errors import VolsegError
 from volseg.io.inputs.blocks import check_length, check_stream, head_of
 from volseg.io.inputs.geometry import grid_of, millimetres
 from volseg.io.inputs.itk import open_with_itk, read_header, stored_bytes

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from volseg.errors import VolsegError
+from volseg.core.errors import VolsegError
 from volseg.io.inputs.blocks import GZIP_MAGIC, block_reader, check_length, head_of, is_gzip_of
 from volseg.io.inputs.choosing import check_axes, choose_frame, frame_notes, grey_of
 from volseg.io.inputs.folders import beside

@@ -12,12 +12,12 @@ from pathlib import Path
 
 import numpy as np
 
-from volseg.errors import VolsegError
+from volseg.core.errors import VolsegError
+from volseg.core.volume import Grid
 from volseg.io.inputs.blocks import check_length, check_stream, head_of, is_gzip_of
 from volseg.io.inputs.geometry import grid_of, millimetres
 from volseg.io.inputs.itk import open_with_itk, read_array, read_header, stored_bytes
 from volseg.io.inputs.source import Request, Source, check_memory
-from volseg.volume import Grid
 
 IO = "NrrdImageIO"
 TO_LPS = {

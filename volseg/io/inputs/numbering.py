@@ -10,7 +10,7 @@ from fractions import Fraction
 from itertools import islice, pairwise
 from pathlib import Path
 
-from volseg.errors import VolsegError
+from volseg.core.errors import VolsegError
 from volseg.io.inputs.choosing import MOST_LISTED, listing
 
 # A hyphen is a minus only where it cannot be a separator: slice_-3, but not slice-3.

@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from volseg.errors import VolsegError, import_extra
+from volseg.core.errors import VolsegError, import_extra
+from volseg.core.volume import Box, Grid
 from volseg.io.inputs.choosing import check_axes, choose_frame, choose_series, frame_notes
 from volseg.io.inputs.geometry import millimetres
 from volseg.io.inputs.source import Request, Source, blaming, by
-from volseg.volume import Box, Grid
 
 FORMAT = "OME-Zarr"
 

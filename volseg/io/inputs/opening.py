@@ -9,7 +9,7 @@ from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
-from volseg.errors import VolsegError
+from volseg.core.errors import VolsegError
 from volseg.io.inputs import ome_zarr, pictures
 from volseg.io.inputs.choosing import choose_series
 from volseg.io.inputs.folders import beside, files_in, is_dicom

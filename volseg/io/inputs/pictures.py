@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from volseg.errors import VolsegError
+from volseg.core.errors import VolsegError
 from volseg.io.inputs.blocks import head_of
 from volseg.io.inputs.choosing import grey_of
 

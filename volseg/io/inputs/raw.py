@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from volseg.errors import VolsegError
+from volseg.core.errors import VolsegError
+from volseg.core.volume import Grid
 from volseg.io.inputs.blocks import block_reader, head_of
 from volseg.io.inputs.choosing import choose_frame, choose_volume
 from volseg.io.inputs.source import Request, Source, by, check_size, voxel_type
-from volseg.volume import Grid
 
 CLEARLY_SMOOTHER = 0.5
 """Bytes in the wrong order turn a picture into noise. The other order is taken if it is this much as rough."""

@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from volseg import memory
-from volseg.errors import VolsegError
-from volseg.parallel import thread_map, usable_cores
-from volseg.volume import Grid
+from volseg.core.errors import VolsegError
+from volseg.core.volume import Grid
+from volseg.workspace import memory
+from volseg.workspace.parallel import thread_map, usable_cores
 
 MOST_VOXELS = 2**38
 """About 6,500 cubed. A header that claims more is damaged."""

@@ -10,12 +10,12 @@ from pathlib import Path
 
 import numpy as np
 
-from volseg.errors import VolsegError
+from volseg.core.errors import VolsegError
+from volseg.core.volume import Grid
 from volseg.io.inputs import pictures
 from volseg.io.inputs.choosing import choose_frame, choose_series, listing
 from volseg.io.inputs.numbering import Run
 from volseg.io.inputs.source import FileError, Request, Source, blaming, by
-from volseg.volume import Grid
 
 PREVIEW_SHARE = 0.25
 """Previews have at most this share of a stack's slices, or of each slice's pixels."""

@@ -19,13 +19,13 @@ from xml.etree import ElementTree
 import numpy as np
 import tifffile
 
-from volseg.errors import VolsegError
+from volseg.core.errors import VolsegError
+from volseg.core.volume import Grid
 from volseg.io.inputs.blocks import block_reader, check_length, head_of
 from volseg.io.inputs.choosing import choose_frame, choose_series, choose_volume, frame_notes, grey_of
 from volseg.io.inputs.geometry import grid_of, millimetres
 from volseg.io.inputs.source import Request, Source, by, check_memory, check_size
 from volseg.io.write_images import MODEL_TRANSFORMATION_TAG
-from volseg.volume import Grid
 
 PRINT_RESOLUTIONS = (72, 96, 100, 144, 150, 200, 300, 600)
 """Dots per inch. ImageJ takes them over from other programs' files, and saves them as a scale in inches."""

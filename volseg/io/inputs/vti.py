@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from volseg.errors import VolsegError
+from volseg.core.errors import VolsegError
 from volseg.io.inputs.blocks import check_length, head_of, tail_of
 from volseg.io.inputs.choosing import choose_frame
 from volseg.io.inputs.folders import plain_names

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from volseg.errors import VolsegError
+from volseg.core.errors import VolsegError
 
 WORK_BYTES = 10
 """Per voxel, beside the scan itself, to separate it in memory and write or measure its labels."""

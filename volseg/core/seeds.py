@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from volseg.errors import VolsegError
-from volseg.io.names import one_line
-from volseg.volume import Grid
+from volseg.core.errors import VolsegError
+from volseg.core.names import one_line
+from volseg.core.volume import Grid
 
 BACKGROUND = "background"
 """Seeds of this name remove what they lie in."""

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from volseg import filters
-from volseg.blocks import corner, grown, read, whole, within
-from volseg.volume import Box, Grid, Volume
+from volseg.core.volume import Box, Grid, Volume
+from volseg.features import filters
+from volseg.workspace.blocks import corner, grown, read, whole, within
 
 SMOOTHING = 0.6
 """The default blur, in voxels of the finest axis: it halves the noise and keeps a gap of one voxel."""

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from volseg.errors import VolsegError
+from volseg.core.errors import VolsegError
 
 if TYPE_CHECKING:
     import pyvista as pv

@@ -9,9 +9,9 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from volseg import memory
-from volseg.parallel import thread_map
-from volseg.volume import Box
+from volseg.core.volume import Box
+from volseg.workspace import memory
+from volseg.workspace.parallel import thread_map
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

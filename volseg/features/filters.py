@@ -6,7 +6,7 @@ scipy.ndimage has the same filters, but importing it would add to the start-up o
 import numpy as np
 from numpy.typing import ArrayLike
 
-from volseg.parallel import kernel
+from volseg.workspace.parallel import kernel
 
 TRUNCATE = 2.5
 """Standard deviations of a Gaussian that are kept."""

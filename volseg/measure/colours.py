@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from volseg.measure.pairs import Pairs, are_near, collect_pairs, pair_key, reduce_keys
-from volseg.parallel import kernel
+from volseg.workspace.parallel import kernel
 
 if TYPE_CHECKING:
-    from volseg.labelmap import LabelMap
+    from volseg.core.labelmap import LabelMap
 
 FIRST_CHOICES = (
     "4e9be6 f2a03d 57b96a e0565b a279d9 f0d64f 3cc5c9 ee8ac1 a9703f b2d653 "

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from volseg.errors import VolsegError
-from volseg.volume import Grid, Volume
+from volseg.core.errors import VolsegError
+from volseg.core.volume import Grid, Volume
 
 if TYPE_CHECKING:
     from volseg.measure.table import Table
@@ -82,7 +82,7 @@ class LabelMap:
     @cached_property
     def colours(self) -> np.ndarray:
         """`colours[label]` is that structure's uint8 RGB. Neighbours differ clearly."""
-        from volseg.colours import choose_colours
+        from volseg.measure.colours import choose_colours
 
         return choose_colours(self)
 

@@ -1,0 +1,1 @@
+"""The types that every part shares. Imports nothing else of volseg."""

@@ -1,0 +1,1 @@
+"""What a kind of scan says of each sample."""
