@@ -140,8 +140,6 @@ def test_kernels_run_where_no_cache_can_be_written(tmp_path):
     (tmp_path / "__pycache__").touch()
     script = "from volseg.workspace.parallel import kernel\nprint(kernel(lambda x: 2 * x)(21))"
     (tmp_path / "twice.py").write_text(script)
-        "from volseg.workspace.parallel import kernel\nprint(kernel(lambda x: 2 * x)(21))"
-    )
     blocked = str(tmp_path / "__pycache__")
     environment = os.environ | dict.fromkeys(("HOME", "XDG_CACHE_HOME", "LOCALAPPDATA", "NUMBA_CACHE_DIR"), blocked)
     assert subprocess.check_output([sys.executable, tmp_path / "twice.py"], env=environment, text=True) == "42\n"
