@@ -8,6 +8,7 @@ from scipy import ndimage
 
 from volseg import Grid, Volume
 from volseg.features.samples import Weights
+from volseg.separate import seams
 from volseg.separate.basins import NEIGHBOURS, find_basins
 from volseg.separate.coarse import Coarse, pooled
 from volseg.separate.depth import DEEPEST, find_depth, in_voxels
@@ -77,3 +78,12 @@ def test_a_coarse_field_gives_a_ramp_back():
     z, y, x = np.indices((12, 12, 12), dtype=np.float32)
     ramp, factors, box = z + 2 * y - x, np.array([1, 2, 3]), (slice(2, 9),) * 3
     np.testing.assert_allclose(Coarse(pooled(ramp, factors), factors).on(box), ramp[box], atol=1e-4)
+
+
+@given(st.tuples(*[st.floats(1, 8)] * 2), st.floats(0.5, 9), st.integers(0, 99))
+def test_the_margin_covers_a_step_in_any_direction(thicker, width, seed):
+    aspect, rng = np.array([*thicker, 1]), np.random.default_rng(seed)
+    across = rng.normal(size=(2000, 3))
+    across /= np.linalg.norm(across, axis=1, keepdims=True)
+    steps = [seams._step(width, stretch) for stretch in np.linalg.norm(across / aspect, axis=1)]
+    assert (np.floor(np.abs(across.T * steps)).max(axis=1) + 1 <= seams.margin(aspect, width)).all()

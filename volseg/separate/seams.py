@@ -74,8 +74,17 @@ def find_valleys(
 
 
 def margin(aspect: np.ndarray, width: float) -> np.ndarray:
-    """Voxels along each axis that `find_valleys` looks past a candidate."""
-    return np.maximum(width / aspect, 1).astype(int) + 1
+    """Voxels along each axis that `find_valleys` looks past a candidate: its longest step, and one to interpolate."""
+    # A step is longest along a thick axis when it slants towards the finest, with this squared share in the thick one.
+    share = 0.5 / np.maximum(1 - aspect**-2.0, 0.5)
+    longest = np.sqrt(share) * np.array([_step(width, s) for s in np.sqrt(share / aspect**2 + 1 - share)])
+    return np.maximum(longest + 1e-3, 1).astype(int) + 1
+
+
+@kernel
+def _step(width: float, stretch: float) -> float:
+    """Voxels from a valley to its wall, along a unit vector whose length over the aspect is `stretch`."""
+    return max(1.0, width * stretch)
 
 
 def spread(intensity: np.ndarray, valleys: Valleys, votes: np.ndarray, aspect: np.ndarray, length: float) -> np.ndarray:
@@ -137,7 +146,7 @@ def _look_across(
         nz, ny, nx = z / aspect[0], y / aspect[1], x / aspect[2]
         length = np.sqrt(nz * nz + ny * ny + nx * nx)
         found[row, 0], found[row, 1], found[row, 2] = nz / length, ny / length, nx / length
-        step = max(1.0, width * length)
+        step = _step(width, length)
         ahead = behind = -np.inf
         for nearer in range(1 if step < WIDE_STEP else 2):
             away = 0.6 * step if nearer else step
@@ -160,7 +169,7 @@ def _main_axis(zz: float, yy: float, xx: float, zy: float, zx: float, yx: float)
     ab, ac, bc = zx * yx - zy * c, zy * yx - b * zx, zy * zx - a * yx
     z, y, x = (da, ab, ac) if da >= max(db, dc) else (ab, db, bc) if db >= dc else (ac, bc, dc)
     length = np.sqrt(z * z + y * y + x * x)
-    return (z / length, y / length, x / length, mean + top) if length > 0 else (0.0, 0.0, 1.0, mean)
+    return (z / length, y / length, x / length, mean + top) if 0 < length < np.inf else (0.0, 0.0, 1.0, mean)
 
 
 @kernel
