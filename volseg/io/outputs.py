@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import os
-import tempfile
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from volseg.core.errors import VolsegError, import_extra
-from volseg.io.atomic import whole_or_nothing
+from volseg.io.atomic import draft_folder, unwinding_on_termination, whole_or_nothing, writing
 from volseg.workspace import memory
 
 if TYPE_CHECKING:
@@ -139,7 +138,7 @@ def check_path(path: AnyPath, formats: Mapping[str, Format] = FORMATS) -> Format
 def check_place(path: AnyPath, is_our_folder: Callable[[Path], bool] | None = None) -> None:
     """Refuse a path where no file can be made, or that holds something which must not be replaced."""
     target = Path(os.path.realpath(path))
-    try:
+    with writing(path):
         if not target.parent.is_dir():
             raise VolsegError(f"cannot write {path}: there is no folder {Path(path).parent}")
         if is_our_folder and target.exists():
@@ -150,10 +149,8 @@ def check_place(path: AnyPath, is_our_folder: Callable[[Path], bool] | None = No
         if target.exists() and not os.access(target, os.W_OK):
             raise VolsegError(f"cannot write {path}: it is read-only")
         # Only trying tells: permissions say nothing of a read-only mount or a name that is too long.
-        with tempfile.TemporaryDirectory(prefix=".volseg-", dir=target.parent) as scratch:
-            Path(scratch, target.name).touch()
-    except OSError as error:
-        raise VolsegError(f"cannot write {path}: {error.strerror}") from error
+        with unwinding_on_termination(), draft_folder(target.parent) as folder:
+            (folder / target.name).touch()
 
 
 def _is_our_stl(folder: Path) -> bool:
