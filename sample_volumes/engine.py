@@ -5,7 +5,7 @@ from math import cos, radians, sin
 
 import numpy as np
 
-from volseg.core.labelmap import LabelMap
+from volseg.labelmap import LabelMap
 
 from .solids import Space, carve, join
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from volseg.core.labelmap import LabelMap
 from volseg.core.volume import Volume
+from volseg.labelmap import LabelMap
 
 from .solids import Space, join
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from volseg.core.labelmap import LabelMap
+from volseg.labelmap import LabelMap
 
 from .solids import Space, carve, join
 

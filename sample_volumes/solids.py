@@ -6,8 +6,8 @@ from functools import reduce
 import numpy as np
 from scipy import ndimage
 
-from volseg.core.labelmap import LabelMap
 from volseg.core.volume import Grid, Volume
+from volseg.labelmap import LabelMap
 
 Point = Sequence[float]
 

@@ -11,20 +11,18 @@ from typing import Any
 import numpy as np
 
 from volseg.core.errors import VolsegError
-from volseg.core.seeds import Seeds
-from volseg.core.volume import Volume
-from volseg.distributed.lazy import Unread, as_any_volume, default_client, is_dask, require_extra
 from volseg.features.samples import Weights
-from volseg.io.inputs.source import Request
-from volseg.io.scans import load_labels, open_scan
-from volseg.segmentation import Run, Segmentation, as_seeds, check_level
+from volseg.io.staging import copied, staged
+from volseg.io.unread import as_any_volume, open_mask
+from volseg.seeds import Seeds, as_seeds
+from volseg.segmentation import Run, Segmentation, check_level
 from volseg.separate.cuts import Cuts
 from volseg.separate.materials import find_materials
 from volseg.separate.partitions import Partitioner
 from volseg.separate.scope import Material, Region, with_materials, with_range
 from volseg.separate.separation import separate
-from volseg.workspace import memory
 from volseg.workspace.blocks import Progress, Workspace
+from volseg.workspace.choosing import open_workspace, scheduler_of
 from volseg.workspace.parallel import thread_limit
 
 HEAVIEST = 8.0
@@ -96,23 +94,14 @@ def segment(
     """
     check_level(structures, level)
     _check(material, intensity, box, smallest, weights, by, method, threads)
-    scheduler = default_client() if scheduler is None and is_dask(scan) else scheduler
-    on_disk = scratch is not None or scheduler is not None
+    scheduler = scheduler_of(scan) if scheduler is None else scheduler
     with thread_limit(threads):
-        volume = as_any_volume(scan, spacing, lazy=on_disk)
+        volume = as_any_volume(scan, spacing, lazy=scratch is not None or scheduler is not None)
     Region(limits=box).check(volume.grid)
-    priors = Seeds() if seeds is None else as_seeds(seeds, volume)
-    on_disk = on_disk or not (volume.in_memory and memory.fits(memory.work_bytes(volume.grid.shape, 0)))
-    mask, workspace, kind = _as_mask(mask, volume, on_disk), Workspace(threads, progress), Segmentation
-    if on_disk:
-        require_extra()
-        from volseg.distributed.segmentation import LargeSegmentation
-        from volseg.distributed.staging import copied, staged
-        from volseg.distributed.workspaces import open_workspace
-
-        workspace = open_workspace(volume.grid.shape, volume.array.dtype, scratch, scheduler, threads, progress)
-        volume, kind = staged(volume, workspace), LargeSegmentation
-        mask = None if mask is None else copied(mask, workspace)
+    priors = as_seeds(Seeds() if seeds is None else seeds, volume.grid)
+    workspace = open_workspace(volume.array, scratch, scheduler, threads, progress)
+    mask = None if mask is None else copied(open_mask(mask, volume, lazy=not workspace.in_memory), workspace)
+    volume = staged(volume, workspace)
     region, feature_weights = Region(mask, box), Weights(*map(float, weights))
 
     evened, phases, survey = find_materials(volume, workspace)
@@ -134,7 +123,7 @@ def segment(
         run = replace(run, refit=refit)
     else:
         cuts = Cuts(separate(evened, phases, region, feature_weights, workspace), smallest)
-    result = kind(run, cuts.with_seeds(priors), replace(priors, level=float(level or 0.0)))
+    result = Segmentation(run, cuts.with_seeds(priors), replace(priors, level=float(level or 0.0)))
     return result if structures in (None, len(result)) else result.at(structures)
 
 
@@ -143,20 +132,6 @@ def _granules(
 ) -> tuple[Cuts, float]:
     separation, level = partitioner.by_granules(workspace, level, structures)
     return Cuts(separation, smallest), level
-
-
-def _as_mask(mask: Any, volume: Volume, on_disk: bool) -> Any:
-    if isinstance(mask, str | PathLike):
-        if on_disk:
-            with open_scan(mask, request := Request(labels=True)) as source:
-                if source.grid.shape == volume.grid.shape and not (
-                    source.placed and source.grid.difference(volume.grid)
-                ):
-                    return Unread(mask, request, source.grid.shape, source.dtype)
-        return load_labels(mask, volume).labels
-    if mask is not None and np.shape(mask) != volume.grid.shape:
-        raise VolsegError(f"the mask has shape {np.shape(mask)}, but the scan has {volume.grid.shape}")
-    return mask if mask is None or (on_disk and is_dask(mask)) else np.asarray(mask)
 
 
 def _check(

@@ -12,16 +12,20 @@ from typing import Any
 
 import numpy as np
 
+from volseg.core.correctable import Correctable
 from volseg.core.errors import VolsegError
-from volseg.core.labelmap import LabelMap, Structure
-from volseg.core.seeds import BACKGROUND, Seed, Seeds, tidy_name
+from volseg.core.labelmap import Structure
+from volseg.core.seeds import BACKGROUND, Seed, tidy_name
 from volseg.core.volume import Box, Volume
+from volseg.labelmap import LabelMap
+from volseg.seeds import Seeds, as_seeds
 from volseg.separate.basins import Basins
 from volseg.separate.cuts import Cuts
 from volseg.separate.graph import MASS
 from volseg.separate.phases import Phases
 from volseg.separate.survey import Histogram
 from volseg.workspace.blocks import Store, Workspace, tiles
+from volseg.workspace.lazy import as_array
 
 Point = Sequence[float]
 DOUBTFUL = 0.25
@@ -42,7 +46,7 @@ class Run:
     refit: Callable[[float, int | None], tuple[Cuts, float]] | None = None
 
 
-class Segmentation(LabelMap):
+class Segmentation(LabelMap, Correctable):
     """The structures of a scan. Label 1 is the largest. Methods return a new segmentation and leave this one as it is.
 
     Attributes
@@ -56,10 +60,11 @@ class Segmentation(LabelMap):
     """
 
     volume: Volume
+    seeds: Seeds
 
     def __init__(self, run: Run, cuts: Cuts, seeds: Seeds, notes: Sequence[str] = ()) -> None:
         self._run, self._cuts, self._cut = run, cuts, cuts.at(seeds.level)
-        self.volume, self.grid, self.level = run.volume, run.volume.grid, seeds.level
+        self.volume, self.grid, self.workspace, self.level = run.volume, run.volume.grid, run.workspace, seeds.level
         self.seeds = replace(seeds, grid=self.grid)
         cut = self._cut
         materials = [self.material_names[number] for number in cut.materials.tolist()]
@@ -79,11 +84,8 @@ class Segmentation(LabelMap):
             self.notes += ("No level stands out: look at a finer and a coarser one too.",)
 
     @cached_property
-    def labels(self) -> np.ndarray:  # type: ignore[override]
-        return self._label_voxels()
-
-    def _label_voxels(self) -> Any:
-        workspace, basins = self._run.workspace, self._cuts.separation.basins
+    def store(self) -> Store:  # type: ignore[override]
+        workspace, basins = self.workspace, self._cuts.separation.basins
         labels = workspace.zeros(self.grid.shape, self._cut.labels.dtype)
         blocks = [(box, basins.around(box, self._cut.labels)) for box in tiles(self.grid.shape)]
         workspace.map("Labelling", partial(_store_labels, labels), blocks)
@@ -92,7 +94,8 @@ class Segmentation(LabelMap):
     @property
     def materials(self) -> np.ndarray:
         """The material of each voxel, as an index into `material_names`; 0 is the darkest."""
-        return np.asarray(self._cuts.separation.materials(self._run.workspace))
+        store = self._cuts.separation.materials(self.workspace)  # shared with the results on disk that this came from
+        return np.asarray(store) if self.workspace.in_memory else as_array(store)
 
     @property
     def material_names(self) -> tuple[str, ...]:
@@ -111,6 +114,12 @@ class Segmentation(LabelMap):
     def histogram(self) -> Histogram:
         """The intensity-gradient histogram that the materials were found in."""
         return self._run.histogram
+
+    def in_memory(self) -> Segmentation:
+        if (held := super().in_memory()) is not self:
+            held._run = replace(self._run, volume=held.volume, workspace=held.workspace)
+            vars(held).pop("context", None)
+        return held
 
     def counts(self) -> tuple[np.ndarray, np.ndarray]:
         """Levels, rising, and the number of structures at each: one entry for every partition of the tree."""
@@ -141,15 +150,15 @@ class Segmentation(LabelMap):
         elif structures is not None:
             levels, counts = self.counts()
             level = float(levels[np.lexsort((np.abs(levels), np.abs(counts - structures)))[0]])
-        result = type(self)(self._run, cuts, replace(self.seeds, level=float(level)))
+        result = Segmentation(self._run, cuts, replace(self.seeds, level=float(level)))
         if structures is not None and len(result) != structures:
             result.notes += (f"No level gives {structures} structures; the nearest is {len(result)}.",)
         return result
 
     def with_seeds(self, seeds: Seeds | str | PathLike[str]) -> Segmentation:
         """The result under these seeds, in place of the present ones, at the present level."""
-        seeds = replace(as_seeds(seeds, self.volume), level=self.level)
-        return type(self)(self._run, self._cuts.with_seeds(seeds), seeds)
+        seeds = replace(as_seeds(seeds, self.grid), level=self.level)
+        return Segmentation(self._run, self._cuts.with_seeds(seeds), seeds)
 
     def merge(self, *labels: int | str, name: str | None = None) -> Segmentation:
         """Make one structure of several. It keeps the largest one's seeded name unless it is given another."""
@@ -221,16 +230,6 @@ def check_level(structures: int | None, level: float | None) -> None:
         raise VolsegError(f"the number of structures must be at least 1, not {structures}")
     if level is not None and not math.isfinite(level):
         raise VolsegError(f"the level must be a finite number, not {level}")
-
-
-def as_seeds(seeds: Seeds | str | PathLike[str], volume: Volume) -> Seeds:
-    """Seeds, or those in a file, checked against a scan."""
-    if not isinstance(seeds, Seeds):
-        from volseg.io.seed_files import read_seeds
-
-        seeds = read_seeds(seeds, volume.grid)
-    seeds.voxels(volume.grid)
-    return seeds
 
 
 def _as_point(point: Any) -> tuple[float, float, float]:

@@ -17,8 +17,7 @@ from volseg_plugins.images import facts_of, with_facts
 from volseg_plugins.paraview.messages import Message, receive, send
 
 import volseg
-from volseg import Grid, Seeds, Segmentation, VolsegError, Volume
-from volseg.io.inputs.choosing import grey_of
+from volseg import Grid, Seeds, Segmentation, VolsegError, Volume, grey_of
 
 BACKGROUND = (128, 128, 128, 40)
 """RGBA. Faint, not clear: or a Threshold that still includes the background would show nothing at all."""
@@ -45,12 +44,12 @@ class Worker:
     ) -> Message:
         """`scan` is None if it is the same as last time. Zero structures, and a level of zero, are the default."""
         from volseg.render.rgba import LIGHTING, coloured_volume
-        from volseg.segmentation import as_seeds
 
         if scan is not None:
             self.scan, self.scope = scan, None
         volume = _volume(**self.scan)
-        priors = as_seeds(seeds or Seeds(), volume)
+        priors = Seeds.load(seeds, volume.grid) if seeds else Seeds()
+        priors.voxels(volume.grid)  # a seed that lies outside is told before any work
         if scope != self.scope:
             self.progress("Separating", 0, 1)
             self.result = volseg.segment(volume, progress=self.progress, **scope)

@@ -10,10 +10,7 @@ import pyvista as pv
 from volseg_plugins.images import LABELS, facts_of, store_facts, stored_facts, text_array, texts_in, with_facts
 
 import volseg
-from volseg import LabelMap, Segmentation, VolsegError, Volume
-from volseg.io.inputs.in_memory import from_vtk
-from volseg.io.inputs.labels import as_labels
-from volseg.measure.table import Table
+from volseg import LabelMap, Segmentation, Table, VolsegError, Volume, from_vtk
 
 
 @pv.register_dataset_accessor("volseg", pv.ImageData)
@@ -70,13 +67,12 @@ class VolsegAccessor:
         unedited = scalars == LABELS and self._stamp == _stamp_of(self._image)
         if kept is not None and unedited and not kept.grid.difference(stored.grid):
             return kept
-        try:
-            labels = as_labels(stored.array)
-        except VolsegError as error:
-            raise VolsegError(f"the array {scalars!r} {error}") from error
         names = texts_in(self._image, "structure_names") if scalars == LABELS else []
         numbers = self._image.field_data["structure_labels"].tolist() if names else []
-        return LabelMap(labels, stored.grid, names=dict(zip(numbers, names, strict=True)))
+        try:
+            return LabelMap(stored.array, stored.grid, names=dict(zip(numbers, names, strict=True)))
+        except VolsegError as error:
+            raise VolsegError(f"the array {scalars!r} {error}") from error
 
     def table(self) -> Table:
         """The measures of every structure, as a dictionary of columns."""

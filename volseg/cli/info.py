@@ -31,8 +31,8 @@ def info(scan: str, as_json: bool, **options: Any) -> None:
       volseg info export.zip --series 3 --json
       volseg info part.raw --shape 512,512,300 --dtype uint16 --spacing 0.02
     """
-    from volseg.distributed.lazy import open_volume
     from volseg.io.inputs.source import Request
+    from volseg.io.unread import open_volume
 
     with decoders_muted():
         facts = _facts(open_volume(scan, Request(**options)))

@@ -95,7 +95,7 @@ def render(
       volseg render grains/ --clip top --colour-by volume -o sizes.png -o report.html
       volseg render scan.nii.gz --labels labels.nii.gz --hide 1 --view left -o inside.png
     """
-    from volseg.distributed.overview import Overview
+    from volseg.core.correctable import Correctable
     from volseg.render.framing import look_and_framing
 
     if not scan and not labels:
@@ -129,8 +129,9 @@ def render(
     trial.start()
     labelmap = _labelmap(scan, labels, paths, options)
     trial.join()
-    if isinstance(drawn := labelmap.overview(), Overview):
-        say(drawn.note, options)
+    if not isinstance(drawn := labelmap.overview(), Correctable):  # whose notes were said as it was made
+        for note in drawn.notes:
+            say(note, options)
     for key in ("show", "hide", "translucent"):
         if key in picture:
             picture[key] = _picks(picture[key], labelmap)
@@ -148,8 +149,8 @@ def render(
 
 
 def _labelmap(scan: str | None, labels: str | None, outputs: list[str], options: dict[str, Any]) -> LabelMap:
-    from volseg.distributed.overview import load_drawable
     from volseg.io.inputs.ome_zarr import is_label_image, is_zarr
+    from volseg.labelmap import load_drawable
 
     if scan and not labels and is_zarr(Path(scan)) and is_label_image(Path(scan)):
         scan, labels = None, scan

@@ -107,8 +107,8 @@ def input_files(options: Mapping[str, Any]) -> list[str]:
 
 def load_scan(path: str, options: Mapping[str, Any], outputs: Sequence[str] = ()) -> Volume:
     """Read a scan as a command's options say, unless it is too large, and print what was chosen or repaired."""
-    from volseg.distributed.lazy import open_volume
     from volseg.io.inputs.source import Request
+    from volseg.io.unread import open_volume
 
     request = Request(**{key: options[key] for key in LOAD_KEYS})
     chunked = any(Path(output).suffix.lower() == ".zarr" for output in outputs)

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from volseg.core.errors import VolsegError
 from volseg.core.volume import Grid, Volume
-
-if TYPE_CHECKING:
-    from volseg.measure.table import Table
 
 NAMES_LISTED = 8
 """How many names a message lists, to stay one line."""
@@ -45,31 +43,31 @@ class Structure:
     survival: float | None = None
 
 
-class LabelMap:
-    """Numbered structures on a grid.
+class LabelMap(ABC):
+    """What writers, measures and pictures may ask of a label map. `volseg.LabelMap` implements it, by calling them.
 
     Attributes
     ----------
-    labels
-        Unsigned integers, z, y, x; 0 is the background. Values may have gaps when they come from a file.
+    store
+        The labels, read by boxes: unsigned integers, z, y, x, in memory or on disk. 0 is the background.
+    workspace
+        The `Workspace` that runs block functions over `store` and `volume.array`.
     grid
         Where they lie.
     structures
-        One entry per label that occurs, in rising order of label.
+        One entry per label that occurs, in rising order of label. Labels from a file may have gaps.
     volume
         The scan, if there is one.
+    notes
+        What the user should know about it, one sentence each.
     """
 
-    def __init__(
-        self, labels: np.ndarray, grid: Grid, volume: Volume | None = None, names: Mapping[int, str] | None = None
-    ) -> None:
-        self.labels, self.grid, self.volume = labels, grid, volume
-        values, counts = _count(labels)
-        self.structures = [
-            Structure(label, (names or {}).get(label, f"structure {label}"), voxels)
-            for label, voxels in zip(values.tolist(), counts.tolist(), strict=True)
-            if label
-        ]
+    store: Any
+    workspace: Any
+    grid: Grid
+    structures: list[Structure]
+    volume: Volume | None
+    notes: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.structures)
@@ -80,11 +78,21 @@ class LabelMap:
         return None
 
     @cached_property
-    def colours(self) -> np.ndarray:
-        """`colours[label]` is that structure's uint8 RGB. Neighbours differ clearly."""
-        from volseg.measure.colours import choose_colours
+    @abstractmethod
+    def labels(self) -> np.ndarray: ...
 
-        return choose_colours(self)
+    @cached_property
+    @abstractmethod
+    def colours(self) -> np.ndarray: ...
+
+    @abstractmethod
+    def table(self) -> Any: ...
+
+    @abstractmethod
+    def overview(self, measured: bool = False) -> LabelMap: ...
+
+    @abstractmethod
+    def save(self, path: str | PathLike[str]) -> None: ...
 
     @property
     def consecutive(self) -> np.ndarray:
@@ -129,37 +137,3 @@ class LabelMap:
                 raise VolsegError(f"there is no structure {text!r}; there are {listed}{more}")
             chosen |= found
         return sorted(chosen)
-
-    def table(self) -> Table:
-        """The measures of every structure, as a dictionary of columns. `.to_pandas()` makes it a data frame."""
-        return self._table
-
-    @cached_property
-    def _table(self) -> Table:
-        from volseg.measure.table import measure
-
-        return measure(self)
-
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write labels, surfaces, the table or a picture, as the extension says: whole or not at all."""
-        from volseg.io.outputs import save
-
-        save(self, path)
-
-    def overview(self, measured: bool = False) -> LabelMap:
-        """What a picture is drawn from: itself, unless it is too large. A picture that is `measured` needs it all."""
-        return self
-
-    def plot(self, *args: Any, **options: Any) -> Any:
-        """Draw the structures. The arguments are those of `volseg.render.picture.plot`."""
-        from volseg.render.picture import plot
-
-        return plot(self, *args, **options)
-
-
-def _count(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The values that occur and how often. Sorting runs of equal voxels is far quicker than sorting voxels."""
-    flat = labels.ravel()
-    starts = np.r_[0, np.flatnonzero(flat[1:] != flat[:-1]) + 1]
-    values, run_values = np.unique(flat[starts], return_inverse=True)
-    return values, np.bincount(run_values, weights=np.diff(starts, append=flat.size)).astype(np.int64)

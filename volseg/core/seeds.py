@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import unicodedata
 from dataclasses import dataclass, field
-from os import PathLike
 from typing import NamedTuple
 
 import numpy as np
@@ -77,9 +76,3 @@ class Seeds:
             if (other := first_on.setdefault(voxel, seed)).name != seed.name:
                 raise VolsegError(f"seeds {other} and {seed} lie on the same voxel")
         return indices
-
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write the seeds as JSON, for `--seeds`."""
-        from volseg.io.seed_files import write_seeds
-
-        write_seeds(self, path)

@@ -1,1 +1,1 @@
-"""Scans larger than memory: the same block functions on Zarr scratch stores, run by threads or by a Dask cluster."""
+"""Measures of labels that do not fit memory."""

@@ -27,8 +27,8 @@ class Format(NamedTuple):
     writer
         "module:function", imported only when it is needed.
     takes
-        What the writer takes before the path: an array and its grid, a table, or the whole label map. A picture's
-        writer takes the label map too, and makes its file whole or not at all by itself.
+        What the writer takes before the path: an array and its grid, a table, or the whole label map. A picture has
+        no writer here: `LabelMap.save` hands it to the renderer.
     companion
         The extension of a second file that appears beside it.
     streams
@@ -64,8 +64,8 @@ FORMATS = {
     ".vtp": Format("volseg.io.write_vtk:write_vtp", "labelmap"),
     ".csv": Format("volseg.io.write_tables:write_csv", "table", streams=True),
     ".json": Format("volseg.io.write_tables:write_json", "table", streams=True),
-    ".png": Format("volseg.render.picture:write_picture", "picture", streams=True),
-    ".html": Format("volseg.render.picture:write_picture", "picture"),
+    ".png": Format("", "picture", streams=True),
+    ".html": Format("", "picture"),
 }
 """An extension stands before any shorter one that it ends with."""
 SCAN_FORMATS = {extension: kind for extension, kind in FORMATS.items() if kind.takes == "array"}
@@ -79,7 +79,7 @@ def save(labelmap: LabelMap, path: AnyPath) -> None:
     """Write a label map, or what is made from it, as the extension says."""
     kind = check_output(path, labelmap.volume)
     if kind.takes == "array":
-        _write(kind, path, labelmap.labels, labelmap.grid)
+        _write(kind, path, labelmap.store, labelmap.grid)
     else:
         _write(kind, path, labelmap.table() if kind.takes == "table" else labelmap)
 
@@ -96,9 +96,6 @@ def save_table(table: Mapping[str, Any], path: AnyPath) -> None:
 
 def _write(kind: Format, path: AnyPath, *content: Any) -> None:
     writer: Callable[..., None] = resolve_name(kind.writer)
-    if kind.takes == "picture":
-        writer(*content, path)
-        return
     with whole_or_nothing(path) as draft:
         writer(*content, draft)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from os import PathLike
@@ -13,7 +13,6 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from volseg.core.errors import VolsegError
-from volseg.core.labelmap import LabelMap
 from volseg.core.volume import Grid, Volume
 from volseg.io.inputs.geometry import rectangular
 from volseg.io.inputs.opening import opened
@@ -116,22 +115,14 @@ def as_volume(scan: Any, *, spacing: Spacing | None = None) -> Volume:
     return replace(volume, array=array, grid=respaced(volume.grid, triple(spacing)), notes=notes + repairs)
 
 
-def load_labels(path: str | PathLike[str], volume: Volume | None = None) -> LabelMap:
-    """Read a label map, with the names that a .seg.nrrd file or a DICOM segmentation gives.
-
-    With a `volume` the result lies on that scan's grid; a map that is cropped or flipped is put back on it.
-
-    Raises
-    ------
-    VolsegError
-        If the file holds anything but whole numbers from 0 up, or its voxels are not the scan's.
-    """
+def read_labels(path: str | PathLike[str], volume: Volume | None = None) -> tuple[np.ndarray, Grid, Mapping[int, str]]:
+    """The voxels, grid and names of a label file, as `volseg.load_labels` describes."""
     from volseg.io.inputs.labels import as_labels, onto
 
     with open_scan(path, Request(labels=True)) as source:
         labels = as_labels(source.read())
         labels = onto(labels, source, volume.grid) if volume else labels
-    return LabelMap(labels, volume.grid if volume else source.grid, volume, source.names)
+    return labels, volume.grid if volume else source.grid, source.names or {}
 
 
 def triple(spacing: Spacing | None) -> tuple[float, ...] | None:

@@ -173,21 +173,24 @@ def _is_number(value: Any) -> bool:
 
 
 def _from_strokes(file: Path, grid: Grid) -> Seeds:
-    from volseg.io.scans import load_labels
+    from volseg.io.scans import read_labels
 
-    painted = load_labels(file)
-    if (count := sum(stroke.voxels for stroke in painted.structures)) > MOST_PAINTED_VOXELS:
+    painted, own, given = read_labels(file)
+    if (count := np.count_nonzero(painted)) > MOST_PAINTED_VOXELS:
         raise VolsegError(f"{file}: {count:,} voxels are painted, and the limit is {MOST_PAINTED_VOXELS:,}")
     # Strokes may be cropped or flipped. But at the scan's size they are its voxels, whatever the editor made of the
     # spacing, unless they say that they are turned another way.
-    own = painted.grid
     unplaced = not own.spacing_known or own == Grid(own.shape, own.spacing)
     if own.shape != grid.shape or not (unplaced or np.allclose(own.direction, grid.direction, atol=1e-3)):
         if grid.spacing_known and not own.spacing_known:
             raise VolsegError(f"{file} has no voxel size, and does not match the scan: {own.difference(grid)}")
         grid = own
     # A name such as "structure 2" would pass for the number of a result.
-    names = {s.label: f"seed {s.label}" if s.name == f"structure {s.label}" else s.name for s in painted.structures}
-    indices = np.argwhere(painted.labels)
-    labels, points = painted.labels[tuple(indices.T)].tolist(), grid.to_points(indices).tolist()
-    return Seeds(tuple(Seed(names[label], (x, y, z)) for label, (x, y, z) in zip(labels, points, strict=True)))
+    names = {label: name for label, name in given.items() if name != f"structure {label}"}
+    indices = np.argwhere(painted)
+    labels, points = painted[tuple(indices.T)].tolist(), grid.to_points(indices).tolist()
+    return Seeds(
+        tuple(
+            Seed(names.get(label, f"seed {label}"), (x, y, z)) for label, (x, y, z) in zip(labels, points, strict=True)
+        )
+    )

@@ -13,9 +13,9 @@ import numpy as np
 import pydicom
 from pydicom.sr.coding import Code
 
-from volseg import __version__
 from volseg.core.errors import VolsegError
 from volseg.core.names import one_line
+from volseg.core.version import __version__
 
 if TYPE_CHECKING:
     from volseg.core.labelmap import LabelMap, Structure

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from volseg import __version__
 from volseg.core.errors import VolsegError
+from volseg.core.version import __version__
 from volseg.io.outputs import STL_HEADER
 from volseg.measure.colours import linear_light
 from volseg.measure.surfaces import surfaces, unit

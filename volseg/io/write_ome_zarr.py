@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import zarr
 from zarr.codecs import ZstdCodec
 
-from volseg import __version__
+from volseg.core.version import __version__
 from volseg.core.volume import Box, Grid
 from volseg.io.inputs import ome_zarr
 from volseg.io.inputs.geometry import millimetres
@@ -30,12 +30,11 @@ def write_scan(array: Any, grid: Grid, path: Path, workspace: Workspace | None =
     root.attrs.update(_attributes(grid, "millimeter"))
 
 
-def write_labels(labelmap: LabelMap, path: Path, labels: Any = None, workspace: Workspace | None = None) -> None:
+def write_labels(labelmap: LabelMap, path: Path) -> None:
     """A label image under labels/, where viewers look for it, in an image that is a view of the same arrays."""
     root, inner = zarr.create_group(path, zarr_format=3), f"labels/{NAME}"
     image = root.create_group("labels", attributes={"ome": {"version": VERSION, "labels": [NAME]}}).create_group(NAME)
-    labels = labelmap.labels if labels is None else labels
-    _write_levels(labels, labelmap.grid, image, path, workspace or Workspace())
+    _write_levels(labelmap.store, labelmap.grid, image, path, labelmap.workspace)
 
     scan = labelmap.volume
     # Viewers that ignore units would put labels in millimetres far from a scan in micrometres.

@@ -11,11 +11,11 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormat
 from PIL import Image
 from scipy import ndimage
 
+from volseg.core.correctable import Correctable
 from volseg.core.errors import VolsegError
 from volseg.core.labelmap import LabelMap
 from volseg.render.figures import figure
 from volseg.render.upright import is_hounsfield
-from volseg.segmentation import Segmentation
 
 SIZE = (1440, 560)
 """In pixels."""
@@ -27,7 +27,7 @@ MARK, LINE, BAND = "#c2410c", "#1d4e89", "#d9efdd"
 
 def diagnostic_figure(segmentation: LabelMap, size: tuple[int, int] | None = None) -> Figure:
     """The materials in the histogram of intensity and gradient, and the number of structures against the level."""
-    if not isinstance(segmentation, Segmentation):
+    if not isinstance(segmentation, Correctable):
         raise VolsegError(
             "the diagnostic figure shows how volseg separated a scan, so it cannot be made from a label file"
         )
@@ -44,7 +44,7 @@ def diagnostic_image(segmentation: LabelMap, size: tuple[int, int] | None = None
     return Image.frombytes("RGBA", shape, pixels)
 
 
-def _materials(axes: Axes, segmentation: Segmentation) -> None:
+def _materials(axes: Axes, segmentation: Correctable) -> None:
     counts, intensities, gradients = segmentation.histogram
     smooth = ndimage.gaussian_filter(counts.T.astype(float), SMOOTHING_BINS)
     shades = LogNorm(FAINTEST, max(1, smooth.max()))
@@ -70,7 +70,7 @@ def _materials(axes: Axes, segmentation: Segmentation) -> None:
     axes.set(title="Materials: the feet of the arches", xlabel=f"intensity{unit}", ylabel="gradient")
 
 
-def _levels(axes: Axes, segmentation: Segmentation) -> None:
+def _levels(axes: Axes, segmentation: Correctable) -> None:
     levels, counts = segmentation.counts()
     lowest, highest = segmentation.level_range
     here = np.searchsorted(levels, segmentation.level)

@@ -1,10 +1,9 @@
-"""The way in: show a label map, or write a picture of it."""
+"""Write a picture of a label map."""
 
 from __future__ import annotations
 
 import sys
 from dataclasses import replace
-from importlib.util import find_spec
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,7 +16,7 @@ from volseg.render.opengl import MISSING, opengl
 if TYPE_CHECKING:
     from PIL import Image
 
-    from volseg import LabelMap
+    from volseg.core.labelmap import LabelMap
     from volseg.render.framing import Framing
     from volseg.render.look import Look
 
@@ -29,65 +28,7 @@ MOVIE_VOXELS = 8_000_000
 """A turntable is small and moves, so more detail would cost time for nothing."""
 
 
-def plot(
-    labelmap: LabelMap,
-    path: AnyPath | None = None,
-    *,
-    kind: str = "3d",
-    web: bool = False,
-    port: int = 0,
-    save_to: AnyPath | None = None,
-    **options: Any,
-) -> Any:
-    """Explore the structures, or write a picture of them.
-
-    Parameters
-    ----------
-    labelmap
-        A `Segmentation`, or any label map.
-    path
-        What to write: a picture (.png, .jpg), a turntable (.gif, .mp4) or a report (.html). With no path the viewer
-        opens, in a window or inline in Jupyter; with no display, a new PNG is written in the current folder.
-    kind
-        "3d", "slices" for a sheet of slices, or "diagnostic" for the figure that explains a segmentation.
-    web, port
-        Serve the viewer to a browser until Ctrl-C, on this port of the loopback address, or on any free one.
-    save_to
-        Where the viewer's Save writes the labels. The seeds go beside them.
-    **options
-        What to show (see `Look`): show, hide, translucent, context, clip, clip_depth, explode, colour_by, colour_map.
-        How (see `Framing`): view, size, background, legend, scale_bar, axes, frames.
-
-    Returns
-    -------
-    The path that was written; or the label map with its corrections, once the viewer is closed. In Jupyter, the
-    viewer, or a still picture if trame is not installed or the kind is not "3d".
-    """
-    from volseg.render.framing import look_and_framing
-
-    if path is not None:
-        return write_picture(labelmap, path, kind=kind, **options)
-    look, framing = look_and_framing(options)
-    notebook = _in_notebook()
-    if kind == "3d" and (web or (opengl().works and find_spec("trame") if notebook else opengl().has_display)):
-        from volseg.viewer import launch
-
-        session = launch.Session(labelmap.overview(), look, save_to)
-        if notebook:
-            return launch.inline(session, framing, port)
-        return launch.in_browser(session, framing, port) if web else launch.in_window(session, framing)
-    if notebook:
-        return still(labelmap, _drawable(kind, "The picture"), look, framing)
-    written = write_picture(labelmap, unused_path("volseg", ".png").absolute(), kind=kind, **options)
-    print(f"Wrote {written}", file=sys.stderr)
-    return written
-
-
-def _in_notebook() -> bool:
-    return "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
-
-
-def _drawable(kind: str, picture: object) -> str:
+def drawable_kind(kind: str, picture: object) -> str:
     """With no OpenGL, slices stand in for a 3-D picture."""
     if kind != "3d" or opengl().works:
         return kind
@@ -113,7 +54,7 @@ def unused_path(stem: AnyPath, extension: str) -> Path:
 
 
 def write_picture(labelmap: LabelMap, path: AnyPath, *, kind: str = "3d", **options: Any) -> Path:
-    """Write what `plot` describes, whole or not at all."""
+    """Write what `LabelMap.plot` describes, whole or not at all."""
     from volseg.render.framing import look_and_framing
 
     look, framing = look_and_framing(options)
@@ -121,7 +62,7 @@ def write_picture(labelmap: LabelMap, path: AnyPath, *, kind: str = "3d", **opti
     check_inputs_kept([path], labelmap.volume.files if labelmap.volume else ())
     if extension in MOVIES and not opengl().works:
         path, extension = unused_path(path.with_suffix(""), ".png"), ".png"
-    kind = _drawable(kind, path)
+    kind = drawable_kind(kind, path)
     if framing.background == "transparent" and extension not in (".png", ".html"):
         framing = replace(framing, background="white")
 

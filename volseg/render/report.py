@@ -13,8 +13,9 @@ from html import escape
 
 from PIL import Image
 
-import volseg
+from volseg.core.correctable import Correctable
 from volseg.core.labelmap import LabelMap
+from volseg.core.version import __version__
 from volseg.render.diagnostic import diagnostic_image
 from volseg.render.figures import COLUMNS, cell, unit_of
 from volseg.render.framing import SIDE_RANGE, Framing
@@ -58,7 +59,7 @@ def report(labelmap: LabelMap, look: Look, framing: Framing) -> str:
     facts += " of {:.4g} × {:.4g} × {:.4g} mm".format(*grid.spacing) if grid.spacing_known else " of unknown size"  # noqa: RUF001
     sheet = slice_sheet(labelmap, look, Framing(background="white"))
     diagnosis = ""
-    if isinstance(labelmap, volseg.Segmentation):
+    if isinstance(labelmap, Correctable):
         image = diagnostic_image(labelmap)
         diagnosis = "<h2>How it was separated</h2>" + _figure(image, "Materials, and structures at each level", "PNG")
     return _PAGE.format(
@@ -68,7 +69,7 @@ def report(labelmap: LabelMap, look: Look, framing: Framing) -> str:
         table=_table(labelmap, look),
         slices=_figure(sheet, "The scan under its labels"),
         diagnosis=diagnosis,
-        version=volseg.__version__,
+        version=__version__,
     )
 
 

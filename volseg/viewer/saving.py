@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING
 
 from volseg.core.errors import VolsegError
 from volseg.io.outputs import FORMATS, AnyPath, check_output, extension_of
+from volseg.io.seed_files import write_seeds
 from volseg.render.picture import unused_path
 
 if TYPE_CHECKING:
-    from volseg import LabelMap, Segmentation
+    from volseg.core.correctable import Correctable as Segmentation
+    from volseg.core.labelmap import LabelMap
 
 STEM = "volseg"
 LABEL_FORMATS = {extension: kind for extension, kind in FORMATS.items() if kind.takes in ("array", "labelmap")}
@@ -34,7 +36,7 @@ class Saver:
         """Write both files, and say so. Names that the user did not give replace no file but our own."""
         self._labels = self._labels or unused_path(self._stem, ".labels.nii.gz")
         self._seeds = self._seeds or unused_path(self._stem, ".seeds.json")
-        segmentation.seeds.save(self._seeds)
+        write_seeds(segmentation.seeds, self._seeds)
         segmentation.save(self._labels)
         self.forget()
         return f"Saved {self._labels.name} and {self._seeds.name} in {self._stem.parent}"
@@ -47,7 +49,7 @@ class Saver:
             self._keep_in(segmentation, Path(tempfile.mkdtemp(prefix="volseg-"), "unsaved.seeds.json"))
 
     def _keep_in(self, segmentation: Segmentation, path: Path) -> None:
-        segmentation.seeds.save(path)
+        write_seeds(segmentation.seeds, path)
         self.unsaved = path
 
     def forget(self) -> None:

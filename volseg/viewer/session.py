@@ -8,11 +8,11 @@ from typing import Literal, cast
 
 import numpy as np
 
+from volseg.core.correctable import Correctable as Segmentation
 from volseg.core.errors import VolsegError
 from volseg.core.labelmap import LabelMap
 from volseg.io.outputs import AnyPath
 from volseg.render.look import Look
-from volseg.segmentation import Segmentation
 from volseg.viewer.saving import Saver
 from volseg.viewer.succession import Succession
 

@@ -39,6 +39,8 @@ class Workspace:
     A block function writes whole blocks only, and never to a store that it reads, so it may run twice.
     """
 
+    in_memory = True
+
     def __init__(self, threads: int | None = None, progress: Progress | None = None) -> None:
         self.threads, self.progress = threads, progress
 

@@ -65,6 +65,14 @@ def work_bytes(shape: Sequence[int], unread_bytes: int) -> int:
     return math.prod(shape) * (unread_bytes + WORK_BYTES)
 
 
+def suits(shape: Sequence[int], itemsize: int, frugal: bool) -> bool:
+    """Whether to read a scan and work on it in memory. `frugal` is for one that is stored, or is to be, in chunks."""
+    needed = work_bytes(shape, itemsize)
+    if frugal and needed > FRUGAL:
+        return False
+    return needed < TRIFLE or fits(needed + LIBRARY_BYTES)
+
+
 def give_back() -> None:
     """Return freed memory to the system. glibc otherwise keeps each thread's largest temporaries for good."""
     if sys.platform == "linux":

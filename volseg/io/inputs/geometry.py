@@ -152,8 +152,6 @@ class _Resampler:
         """One slice on the new grid's rows and columns."""
         import SimpleITK as sitk
 
-        from volseg.io.inputs.itk import array_of
-
         pixel = np.diag(self.in_plane)
         image = sitk.GetImageFromArray(stored[index])
         image.SetOrigin(((self.places[index, :2] - self.low) / pixel).round(4).tolist())
@@ -164,4 +162,4 @@ class _Resampler:
         resample.SetOutputPixelType(sitk.sitkFloat64)
         resample.SetDefaultPixelValue(empty)
         resample.SetNumberOfThreads(1)
-        return array_of(resample.Execute(image))
+        return sitk.GetArrayFromImage(resample.Execute(image))

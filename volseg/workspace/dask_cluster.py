@@ -1,112 +1,27 @@
-"""Workspaces that keep their arrays on disk: one for this machine's threads, and one for a Dask cluster."""
+"""The workspace on a Dask cluster."""
 
 from __future__ import annotations
 
-import math
 import os
 import pickle
-import tempfile
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from numpy.typing import DTypeLike
-
-from volseg import __version__
 from volseg.core.errors import VolsegError, import_extra
-from volseg.distributed.scratch import Scratch, ScratchArray
+from volseg.core.version import __version__
 from volseg.workspace import memory
-from volseg.workspace.blocks import BLOCK, Item, Progress, Result, Tally, Workspace
-from volseg.workspace.parallel import usable_cores
+from volseg.workspace.blocks import Item, Progress, Result, Tally
+from volseg.workspace.disk import THREADS_SHARE, DiskWorkspace, on_threads
+from volseg.workspace.scratch import Scratch, ScratchArray
 
-SCRATCH_BYTES = 6
-"""Per voxel, beside the scan's copy, at the fullest: phase, purity, two of depth, and the joints of bones."""
-PENCIL_BYTES, LEAST_TASK_BYTES = 8, 150e6
-"""What one thread holds: per voxel of a row of blocks while depth is measured, and at least for any block."""
-THREADS_SHARE = 0.5
-"""Of the free memory. The graph gets the rest."""
 MOST_IN_TASK, TASKS_PER_THREAD = 16, 4
 """Blocks in a task: a few seconds of work, unless that leaves a thread too few tasks to even out the load."""
-MOST_READERS = 4
-"""Threads that copy a scan in: the disk sets the pace, and each holds a large piece."""
 PATIENCE = 60
 """Seconds to wait for a cluster's first worker, or for running tasks to stop."""
-
-
-def task_bytes(shape: Sequence[int]) -> float:
-    """The most that one block function holds."""
-    return max(LEAST_TASK_BYTES, PENCIL_BYTES * BLOCK**2 * max(shape))
-
-
-def open_workspace(
-    shape: tuple[int, ...],
-    dtype: Any,
-    scratch: str | os.PathLike[str] | None,
-    scheduler: Any,
-    threads: int | None,
-    progress: Progress | None,
-) -> DiskWorkspace:
-    """A workspace for a scan, once it is clear that memory and disk will do."""
-    padded = math.prod(n if n < BLOCK else -(-n // BLOCK) * BLOCK for n in shape)
-    # Not the temporary folder: it is often small or held in memory, and a cluster does not share it.
-    parent = scratch or ("." if os.access(".", os.W_OK) else tempfile.gettempdir())
-    folder = Scratch(parent, padded * (dtype.itemsize + SCRATCH_BYTES))
-    if scheduler is not None:
-        return ClusterWorkspace(folder, scheduler, task_bytes(shape), threads, progress)
-    return on_threads(folder, shape, threads, progress)
-
-
-def on_threads(scratch: Scratch, shape: Sequence[int], threads: int | None, progress: Progress | None) -> DiskWorkspace:
-    """As many of this machine's threads as its memory has room for."""
-    memory.require(task_bytes(shape) / THREADS_SHARE, "even a block at a time, this scan")
-    room = THREADS_SHARE * memory.available_memory()
-    threads = max(1, min(threads or usable_cores(), int(room / task_bytes(shape))))
-    return DiskWorkspace(scratch, room / threads, threads, progress)
-
-
-class DiskWorkspace(Workspace):
-    """This machine's threads. Kernels release the GIL, so processes would add only memory and an open port.
-
-    Attributes
-    ----------
-    room
-        The bytes that one task may take.
-    """
-
-    def __init__(self, scratch: Scratch, room: float, threads: int | None, progress: Progress | None) -> None:
-        super().__init__(threads, progress)
-        self.scratch, self.room = scratch, room
-
-    def zeros(self, shape: tuple[int, ...], dtype: DTypeLike, depth: int = BLOCK) -> ScratchArray:
-        with self._writing():
-            return ScratchArray(self.scratch, shape, dtype, depth)
-
-    def map(self, stage: str, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-        with self._writing():
-            return self._map(stage, function, items)
-
-    def _map(self, stage: str, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-        return super().map(stage, function, items)
-
-    def for_reading(self, shape: Sequence[int], anywhere: bool = False) -> DiskWorkspace:
-        """The workspace that copies a scan in. Unless it can be read `anywhere`, that is in this process."""
-        threads = self.threads or 1
-        readers = min(threads, MOST_READERS)
-        return DiskWorkspace(self.scratch, self.room * threads / readers, readers, self.progress)
-
-    def store(self, array: Any, target: ScratchArray) -> None:
-        """Compute a Dask array whose chunks are made of whole chunks of `target`."""
-        array.store(target, lock=False, scheduler="threads", num_workers=self.threads)
-
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise VolsegError(f"the work on disk failed: {error.strerror or error} ({self.scratch.path})") from error
 
 
 class ClusterWorkspace(DiskWorkspace):

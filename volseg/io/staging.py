@@ -6,18 +6,21 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from volseg.core.errors import VolsegError
 from volseg.core.volume import Box, Volume
-from volseg.distributed.lazy import Lazy, Unread, grain_of, is_dask, reader_of, sampled_part
-from volseg.distributed.workspaces import DiskWorkspace
 from volseg.io.inputs import repairs
 from volseg.io.inputs.source import by
+from volseg.io.unread import Unread, grain_of, reader_of, sampled_part
 from volseg.workspace.blocks import BLOCK, Store, Workspace, tiles
+from volseg.workspace.lazy import Lazy, is_dask
 from volseg.workspace.memory import gigabytes
+
+if TYPE_CHECKING:
+    from volseg.workspace.disk import DiskWorkspace
 
 PIECE = 4 * BLOCK
 """Voxels along a piece's edge: a multiple of the usual chunk sizes, so that most chunks are decoded once."""
@@ -26,16 +29,19 @@ COPIES = 3
 """Of a piece, that reading it may hold at once: compressed, decoded and converted."""
 
 
-def staged(volume: Volume, workspace: DiskWorkspace) -> Volume:
-    """A scan on disk, repaired as loading it would have."""
+def staged(volume: Volume, workspace: Workspace) -> Volume:
+    """A scan where the workspace can read it, repaired as loading it would have."""
+    if workspace.in_memory:
+        return volume
     copy, notes = _repaired(copied(volume.array, workspace), volume.modality, workspace)
     return replace(volume, array=copy, notes=volume.notes + notes)
 
 
-def copied(array: Any, workspace: DiskWorkspace) -> Any:
+def copied(array: Any, workspace: Workspace) -> Any:
     """An `Unread` file, or a Dask, numpy or lazy array, as an array that workers can read by boxes."""
-    if isinstance(array, Lazy):
+    if workspace.in_memory or isinstance(array, Lazy):
         return array
+    workspace = cast("DiskWorkspace", workspace)
     if isinstance(array, Unread):
         with array.opened() as source:
             if source.chunked is None and not source.by_range:

@@ -18,16 +18,17 @@ from hypothesis import strategies as st
 import volseg
 from volseg import Grid, VolsegError, Volume
 from volseg.cli.main import main
-from volseg.distributed import overview, staging
-from volseg.distributed.lazy import open_volume
-from volseg.distributed.scratch import Scratch, ScratchArray
-from volseg.distributed.workspaces import DiskWorkspace
+from volseg.io import overview, staging
 from volseg.io.inputs.source import Request
 from volseg.io.outputs import save_scan
+from volseg.io.unread import open_volume
+from volseg.labelmap import load_drawable
 from volseg.separate.cuts import Cuts
 from volseg.separate.graph import VOXELS
 from volseg.workspace import memory
 from volseg.workspace.blocks import Workspace, tiles
+from volseg.workspace.disk import DiskWorkspace
+from volseg.workspace.scratch import Scratch, ScratchArray
 
 pytestmark = pytest.mark.filterwarnings("ignore:The `numpy.array_equal` function")
 
@@ -299,7 +300,7 @@ def test_render_draws_from_a_coarser_level(expected, monkeypatch, opengl, painte
     done = run("render", "labels.ome.zarr", "-o", "a.png", "--size", "400x200", "--view", "front")
     assert "coarser level: 205 x 15 x 50" in done.output
     assert all(painted(Image.open("a.png"), colour).sum() > 20 for colour in expected.colours[1:])
-    drawn = overview.load_drawable("labels.ome.zarr", open_volume("scan.ome.zarr", Request(), lazy=True))
+    drawn = load_drawable("labels.ome.zarr", open_volume("scan.ome.zarr", Request(), lazy=True))
     assert np.array_equal(drawn.labels, expected.labels[::2, ::2, ::2])
     assert np.array_equal(drawn.volume.array, expected.volume.array[::2, ::2, ::2])
     assert "a report needs every voxel" in run("render", "labels.ome.zarr", "-o", "a.html").output

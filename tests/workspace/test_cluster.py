@@ -11,8 +11,8 @@ from distributed import Client, LocalCluster
 
 import volseg
 from volseg import VolsegError
-from volseg.distributed.workspaces import open_workspace
 from volseg.io.outputs import save_scan
+from volseg.workspace.choosing import open_workspace
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +35,7 @@ def client(cluster):
 
 
 def workspace_on(client):
-    return open_workspace((9, 9, 9), np.dtype("u1"), None, client, None, None)
+    return open_workspace(np.zeros((9, 9, 9), "u1"), scheduler=client)
 
 
 def test_the_command_uses_the_scheduler(cluster, client, command, expected):

@@ -22,8 +22,8 @@ from numpy.typing import DTypeLike
 
 from volseg.core.errors import VolsegError
 from volseg.core.volume import Box
-from volseg.distributed.lazy import Lazy
 from volseg.workspace.blocks import BLOCK, extent, overlap, within
+from volseg.workspace.lazy import Lazy
 from volseg.workspace.memory import gigabytes
 
 
