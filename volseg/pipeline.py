@@ -11,15 +11,18 @@ from typing import Any
 import numpy as np
 
 from volseg.core.errors import VolsegError
+from volseg.evidence import narrowing
+from volseg.evidence.even.materials import EvenMaterials
+from volseg.evidence.kinds import choose_kind
 from volseg.features.samples import Weights
+from volseg.features.subsample import take_subsample
 from volseg.io.staging import copied, staged
 from volseg.io.unread import as_any_volume, open_mask
 from volseg.seeds import Seeds, as_seeds
 from volseg.segmentation import Run, Segmentation, check_level
 from volseg.separate.cuts import Cuts
-from volseg.separate.materials import find_materials
 from volseg.separate.partitions import Partitioner
-from volseg.separate.scope import Material, Region, with_materials, with_range
+from volseg.separate.scope import Region, Scope
 from volseg.separate.separation import separate
 from volseg.workspace.blocks import Progress, Workspace
 from volseg.workspace.choosing import open_workspace, scheduler_of
@@ -36,7 +39,7 @@ def segment(
     structures: int | None = None,
     level: float | None = None,
     seeds: Seeds | str | PathLike[str] | None = None,
-    material: Material | Sequence[Material] | None = None,
+    material: narrowing.Which | Sequence[narrowing.Which] | None = None,
     intensity: tuple[float, float] | None = None,
     mask: Any = None,
     box: Sequence[float] | None = None,
@@ -104,16 +107,18 @@ def segment(
     volume = staged(volume, workspace)
     region, feature_weights = Region(mask, box), Weights(*map(float, weights))
 
-    evened, phases, survey = find_materials(volume, workspace)
-    if material is not None:
-        phases = with_materials(phases, material)
-    elif intensity is not None:
-        phases = with_range(phases, survey, *intensity)
-    elif by == "material":
-        phases = replace(phases, solid=tuple(sorted(phases.solid + phases.context)), context=())
+    evidence = choose_kind(volume, workspace).prepare()
+    subsample = take_subsample(evidence.volume, evidence.prior.smoothing, workspace)
+    plain = EvenMaterials(evidence.volume, evidence.materials, evidence.prior.smoothing)
+    if intensity is not None:
+        evidence = narrowing.with_range(
+            evidence if isinstance(evidence, EvenMaterials) else plain, subsample, *intensity
+        )
+    wanted = narrowing.usual(evidence, by == "material") if material is None else narrowing.named(evidence, material)
+    scope = Scope(evidence, wanted, region, feature_weights)
 
-    run = Run(volume, survey.histogram(), workspace, by == "material")
-    partitioner = Partitioner(evened, phases, region, feature_weights)
+    run = Run(volume, subsample.histogram(), workspace, by == "material")
+    partitioner = Partitioner(scope)
     level = priors.level if level is None and structures is None else level
     if by == "material":
         cuts = Cuts(partitioner.by_material(workspace), smallest)
@@ -122,7 +127,10 @@ def segment(
         cuts, level = refit(level or 0.0, structures)
         run = replace(run, refit=refit)
     else:
-        cuts = Cuts(separate(evened, phases, region, feature_weights, workspace), smallest)
+        cuts = Cuts(
+            replace(separate(scope, workspace), second_opinion=None if isinstance(evidence, EvenMaterials) else plain),
+            smallest,
+        )
     result = Segmentation(run, cuts.with_seeds(priors), replace(priors, level=float(level or 0.0)))
     return result if structures in (None, len(result)) else result.at(structures)
 

@@ -17,13 +17,14 @@ from volseg.core.errors import VolsegError
 from volseg.core.labelmap import Structure
 from volseg.core.seeds import BACKGROUND, Seed, tidy_name
 from volseg.core.volume import Box, Volume
+from volseg.evidence.narrowing import usual
+from volseg.features.subsample import Histogram
 from volseg.labelmap import LabelMap
 from volseg.seeds import Seeds, as_seeds
 from volseg.separate.basins import Basins
 from volseg.separate.cuts import Cuts
 from volseg.separate.graph import MASS
-from volseg.separate.phases import Phases
-from volseg.separate.survey import Histogram
+from volseg.separate.scope import Scope
 from volseg.workspace.blocks import Store, Workspace, tiles
 from volseg.workspace.lazy import as_array
 
@@ -99,16 +100,19 @@ class Segmentation(LabelMap, Correctable):
 
     @property
     def material_names(self) -> tuple[str, ...]:
-        return self._phases.names
+        return tuple(material.name for material in self._scope.evidence.materials)
 
     @property
     def material_levels(self) -> np.ndarray:
         """The typical intensity of each material."""
-        return self._phases.levels
+        return np.array([material.level for material in self._scope.evidence.materials])
 
     @cached_property
     def context(self) -> np.ndarray | None:  # type: ignore[override]
-        return np.isin(self.materials, self._phases.context) if self._phases.context else None
+        scope = self._scope
+        asked = scope.wanted if scope.wanted != usual(scope.evidence) else ()
+        flesh = [k for k, material in enumerate(scope.evidence.materials) if material.context and k not in asked]
+        return np.isin(self.materials, flesh) if flesh else None
 
     @property
     def histogram(self) -> Histogram:
@@ -135,9 +139,9 @@ class Segmentation(LabelMap, Correctable):
     def surviving(self) -> tuple[float, float]:
         """The levels round 0 over which the default partition lasts."""
         ranges = self._cuts.hierarchy.ranges
-        if not len(ranges) or not self._phases.solid:
+        if not len(ranges) or not self._scope.wanted:
             return 0.0, 0.0
-        low, chosen, high = ranges[list(self._phases.solid)].T
+        low, chosen, high = ranges[list(self._scope.wanted)].T
         return float((low - chosen).max()), float((high - chosen).min())
 
     def at(self, structures: int | None = None, level: float | None = None) -> Segmentation:
@@ -216,8 +220,8 @@ class Segmentation(LabelMap, Correctable):
         return next(unused), next(unused)
 
     @property
-    def _phases(self) -> Phases:
-        return self._cuts.separation.phases
+    def _scope(self) -> Scope:
+        return self._cuts.separation.scope
 
     def __repr__(self) -> str:
         return f"<Segmentation: {len(self)} structures at level {self.level:g}, shape {self.grid.shape}>"

@@ -5,8 +5,8 @@ import pytest
 from scipy import ndimage
 
 import volseg
-from volseg.separate.bones import water_level
-from volseg.separate.survey import take_survey
+from volseg.evidence.ct.bones import water_level
+from volseg.features.subsample import take_subsample
 from volseg.workspace.blocks import Workspace
 
 
@@ -79,7 +79,7 @@ def test_the_bones_hold_under(change, simulated_knee, overlaps):
 def test_other_scans_with_the_values_of_flesh_are_not_taken_for_a_body(air, solid, noise, pack, scanned):
     ideal = np.where(pack[1] > 0, solid, air) + 1500 * (pack[1] == 1)
     volume = volseg.Volume(scanned(ideal, noise=noise), volseg.Grid(ideal.shape))
-    assert water_level(take_survey(volume, 0.6, Workspace()), None) is None
+    assert water_level(take_subsample(volume, 0.6, Workspace()), None) is None
 
 
 @pytest.mark.parametrize("name", ["knee_a", "knee_b", "hip"])

@@ -1,13 +1,16 @@
 """Levels, seeds and corrections. The three beads lie at x = 16, 39 and 58, and y = z = 20."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 import volseg
 from volseg import Seed, Seeds, VolsegError
+from volseg.evidence import Material, Prior
 from volseg.separate.graph import COLUMNS, DEPTH, INTENSITY, MASS, PHASE, VOXELS, Graph
 from volseg.separate.hierarchy import arrange
-from volseg.separate.phases import Phases
+from volseg.separate.scope import Scope
 
 
 def seeds(*named):
@@ -151,13 +154,11 @@ def test_a_scrap_between_two_names_does_not_join_them_at_a_coarser_level():
         sums[[3, 6]] = x * voxels, (x * x + 9) * voxels
         return sums
 
-    class Splintering(Phases):
-        splinter = 0.05
-
     # The small basin lies mostly against the first, but is more alike to the second.
     sums = np.array([np.zeros(COLUMNS), basin(9000, 0), basin(90, 10), basin(9000, 20)])
     graph = Graph(sums, np.zeros((4, 6)), np.array([[1, 2], [2, 3]]), np.array([[0.3, 50], [1.0, 10]]))
-    phases = Splintering(np.array([0.0, 100.0]), ("air", "solid"), (1,), 0.6, 1.0)
-    tree = arrange(graph, phases, 30, np.array([-1, 1, -1, 2]), np.ones((2, 3))).tree
+    materials, volume = [Material("air", 0), Material("solid", 100)], SimpleNamespace(grid=volseg.Grid((9, 9, 9)))
+    scope = Scope(SimpleNamespace(volume=volume, materials=materials, prior=Prior(splinter=0.05)), (1,))
+    tree = arrange(graph, scope, 30, np.array([-1, 1, -1, 2]), np.ones((2, 3))).tree
     _, first, scrap, second = tree.cut(len(tree.heights))
     assert first == scrap != second

@@ -7,15 +7,14 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from volseg import Grid, Volume
-from volseg.features.samples import Weights
-from volseg.separate import seams
+from volseg.evidence.ct.enclosure import enclosure
+from volseg.evidence.kinds import choose_kind
+from volseg.features import sheets
+from volseg.features.coarse import Coarse, pooled
 from volseg.separate.basins import NEIGHBOURS, find_basins
-from volseg.separate.coarse import Coarse, pooled
 from volseg.separate.depth import DEEPEST, find_depth, in_voxels
-from volseg.separate.enclosure import enclosure
 from volseg.separate.graph import AREA, VOXELS
-from volseg.separate.materials import find_materials
-from volseg.separate.scope import Region
+from volseg.separate.scope import Scope
 from volseg.separate.separation import separate
 from volseg.workspace.blocks import Workspace, read, whole
 
@@ -56,8 +55,8 @@ def test_a_plateau_drains_to_one_basin():
 
 
 def test_the_graph_counts_every_voxel_and_face_once(pack):
-    volume, phases, _ = find_materials(Volume(pack[0], Grid(pack[0].shape)), Workspace())
-    separation = separate(volume, phases, Region(), Weights(), Workspace())
+    evidence = choose_kind(Volume(pack[0], Grid(pack[0].shape)), Workspace()).prepare()
+    separation = separate(Scope(evidence, (1,)), Workspace())
     basins, graph = separation.basins.read(whole(pack[0].shape)), separation.graph
     np.testing.assert_array_equal(graph.sums[1:, VOXELS], np.bincount(basins.ravel())[1:])
     assert [graph.box(k) for k in range(1, len(graph.sums))] == ndimage.find_objects(basins)
@@ -85,5 +84,5 @@ def test_the_margin_covers_a_step_in_any_direction(thicker, width, seed):
     aspect, rng = np.array([*thicker, 1]), np.random.default_rng(seed)
     across = rng.normal(size=(2000, 3))
     across /= np.linalg.norm(across, axis=1, keepdims=True)
-    steps = [seams._step(width, stretch) for stretch in np.linalg.norm(across / aspect, axis=1)]
-    assert (np.floor(np.abs(across.T * steps)).max(axis=1) + 1 <= seams.margin(aspect, width)).all()
+    steps = [sheets._step(width, stretch) for stretch in np.linalg.norm(across / aspect, axis=1)]
+    assert (np.floor(np.abs(across.T * steps)).max(axis=1) + 1 <= sheets.margin(aspect, width)).all()

@@ -8,9 +8,8 @@ from scipy import ndimage
 
 import volseg
 from volseg import Grid, Volume
-from volseg.separate.drift import fit_gain
-from volseg.separate.materials import find_materials
-from volseg.separate.mri import Tissues
+from volseg.evidence.kinds import choose_kind
+from volseg.evidence.mri.bias_field import fit_gain
 from volseg.workspace.blocks import Workspace, whole
 
 SPACING = (1.0, 1.0, 1.5)
@@ -67,13 +66,12 @@ def suppressed():
 
 @pytest.fixture(scope="module")
 def tissues(suppressed):
-    return find_materials(Volume(suppressed[0], Grid(suppressed[0].shape, SPACING)), Workspace())[:2]
+    return choose_kind(Volume(suppressed[0], Grid(suppressed[0].shape, SPACING)), Workspace()).prepare()
 
 
 @pytest.fixture(scope="module")
 def classified(tissues):
-    volume, phases = tissues
-    return phases.classify(volume, whole(volume.grid.shape))
+    return tissues.cues(whole(tissues.volume.grid.shape), (1,))
 
 
 def test_dark_bones_come_out_whole_with_the_rest_as_context(suppressed):
@@ -124,11 +122,11 @@ def test_another_tissue_can_be_asked_for(suppressed):
 
 @given(st.tuples(st.integers(0, 87), st.integers(0, 119), st.integers(0, 139)), st.integers(1, 40))
 def test_a_box_is_classified_as_in_the_whole_scan(tissues, classified, start, size):
-    volume, phases = pickle.loads(pickle.dumps(tissues))
-    box = tuple(slice(a, min(a + size, n)) for a, n in zip(start, volume.grid.shape, strict=True))
-    material, purity = phases.classify(volume, box)
+    sent = pickle.loads(pickle.dumps(tissues))
+    box = tuple(slice(a, min(a + size, n)) for a, n in zip(start, sent.volume.grid.shape, strict=True))
+    material, _, nearness = sent.cues(box, (1,))
     assert np.array_equal(material, classified[0][box])
-    assert np.allclose(purity, classified[1][box], atol=1e-4)
+    assert np.allclose(nearness, classified.nearness[box], atol=1e-4) or not material.any()
 
 
 @given(st.tuples(*[st.floats(-0.6, 0.6)] * 3))
@@ -159,14 +157,14 @@ def test_a_cupped_core_is_no_mri(densities, noise):
     y, x = np.ogrid[-1:1:80j, -1:1:80j]
     ideal = np.where(texture((60, 80, 80), rng, 3) > 0, *densities) * (y**2 + x**2 < 0.8) * (0.6 + (y**2 + x**2) / 2)
     scan = ndimage.gaussian_filter(ideal, 0.9) + rng.normal(0, noise, ideal.shape)
-    assert not isinstance(find_materials(Volume(scan, Grid(scan.shape)), Workspace())[1], Tissues)
+    assert choose_kind(Volume(scan, Grid(scan.shape)), Workspace()).kind == "materials"
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 1), (1, 40, 40), (3, 5, 4), (30, 30, 30)])
 @pytest.mark.parametrize("noise", [0, 1])
 def test_an_mri_with_no_body_has_no_tissues(shape, noise):
     scan = np.random.default_rng(0).rayleigh(noise, shape)
-    assert not isinstance(find_materials(Volume(scan, Grid(shape), "MR"), Workspace())[1], Tissues)
+    assert choose_kind(Volume(scan, Grid(shape), "MR"), Workspace()).kind == "materials"
 
 
 def test_a_real_knee(real_data):

@@ -35,6 +35,8 @@ DEPTH_SMOOTHING = 0.8
 MOST_ENDS = np.iinfo(np.uint16).max
 IN_SEAM = np.uint8(128)
 """The bit of a phase that marks a seam: an edge for depth, but part of its material otherwise."""
+CERTAIN = 250
+"""A probability of 1, as it is stored."""
 NEIGHBOURS = np.array([step for step in product((-1, 0, 1), repeat=3) if any(step)])
 
 
@@ -47,12 +49,15 @@ class Fields(NamedTuple):
         1 + the material, or 0 where nothing is separated; plus `IN_SEAM`.
     purity : uint8
         0 at an edge or seam, 255 inside.
+    probability : uint8
+        Up to `CERTAIN`. Left at 0, which takes no memory, unless the prior asks for it.
     depth : uint8
         The distance to another phase, as `find_depth` codes it.
     """
 
     phase: Store
     purity: Store
+    probability: Store
     depth: Store
 
 

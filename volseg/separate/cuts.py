@@ -10,7 +10,7 @@ from volseg.cluster.joining import UNNAMED
 from volseg.core.seeds import BACKGROUND, Seeds
 from volseg.separate.graph import VOXELS, Graph
 from volseg.separate.hierarchy import SPECK, Hierarchy, arrange, unjoined
-from volseg.separate.priors import apply_seeds, without_fringe_links
+from volseg.separate.seeding import apply_seeds, without_fringe_links
 from volseg.separate.separation import Separation
 
 SUREST = 9.0
@@ -48,7 +48,7 @@ class Cuts:
         if seeds:
             number = {name: k for k, name in enumerate(self.names)}
             numbers = np.array([number[seed.name] for seed in points])
-            separation, basin_names = apply_seeds(separation, seeds.voxels(separation.volume.grid), numbers, 0)
+            separation, basin_names = apply_seeds(separation, seeds.voxels(separation.grid), numbers, 0)
         self.separation = separation
         graph = separation.graph
         if seeds and separation.joinable:
@@ -66,7 +66,7 @@ class Cuts:
         if not self.separation.joinable:
             return unjoined(graph, names)
         ranges = None if self.unseeded is self else self.unseeded.hierarchy.ranges
-        return arrange(graph, self.separation.phases, min(SPECK, self.smallest or SPECK), names, ranges)
+        return arrange(graph, self.separation.scope, min(SPECK, self.smallest or SPECK), names, ranges)
 
     def with_seeds(self, seeds: Seeds) -> Cuts:
         return Cuts(self.unseeded.separation, self.smallest, seeds, self.unseeded) if seeds else self.unseeded

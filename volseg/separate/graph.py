@@ -8,16 +8,17 @@ from typing import NamedTuple
 import numpy as np
 
 from volseg.cluster.similarity import similarity
-from volseg.core.volume import Box, Volume
+from volseg.core.volume import Box
+from volseg.evidence.protocol import Bodies
 from volseg.features import filters
-from volseg.features.samples import Weights, extract
-from volseg.separate.basins import IN_SEAM, Basins, Fields
+from volseg.features.samples import extract
+from volseg.separate.basins import CERTAIN, IN_SEAM, Basins, Fields
 from volseg.separate.depth import in_voxels
-from volseg.separate.phases import Bodies, Phases
+from volseg.separate.scope import Scope
 from volseg.workspace.blocks import Workspace, corner, extent, grown, occupied, overlap, read, tiles, within
 from volseg.workspace.parallel import kernel
 
-MASS, VOXELS, DEPTH, INTENSITY, PURITY, EVIDENCE, BORDER, PHASE = 0, 10, 11, 12, 13, 14, 15, 16
+MASS, VOXELS, DEPTH, INTENSITY, PURITY, PROBABILITY, BORDER, PHASE = 0, 10, 11, 12, 13, 14, 15, 16
 """Columns of `Graph.sums`. The nine after the mass are its moments; the others are plain sums over voxels."""
 COLUMNS = 17
 WEIGHT, AREA = 0, 1
@@ -47,13 +48,13 @@ class Graph(NamedTuple):
     def materials(self) -> np.ndarray:
         return _materials(self.sums)
 
-    def bodies(self, groups: np.ndarray) -> Bodies:
+    def bodies(self, groups: np.ndarray, voxel_volume: float) -> Bodies:
         """What groups of basins, numbered from 0, are like."""
         sums = add_rows(groups, self.sums, groups.max() + 1)
-        depth, intensity, purity, evidence = (sums[:, DEPTH : EVIDENCE + 1] / np.maximum(sums[:, [VOXELS]], 1)).T
+        voxels, means = sums[:, VOXELS], (sums[:, DEPTH : PROBABILITY + 1] / np.maximum(sums[:, [VOXELS]], 1)).T
         unlike = np.not_equal(*self.materials[self.pairs.T])
         contact = np.bincount(groups[self.pairs[unlike]].ravel(), self.links[unlike, AREA].repeat(2), len(sums))
-        return Bodies(sums[:, VOXELS], depth, intensity, purity, evidence, sums[:, BORDER], _materials(sums), contact)
+        return Bodies._make((_materials(sums), voxels, voxels * voxel_volume, *means, sums[:, BORDER], contact))
 
     def box(self, basins: int | np.ndarray) -> Box:
         """The box round one basin or several."""
@@ -75,11 +76,9 @@ class Piece(NamedTuple):
     links: np.ndarray
 
 
-def build_graph(
-    volume: Volume, phases: Phases, fields: Fields, basins: Basins, weights: Weights, workspace: Workspace
-) -> Graph:
-    blocks = [(box, basins.around(grown(box, 1))) for box in tiles(volume.grid.shape)]
-    pieces = workspace.map("Weighing contacts", partial(_block_piece, volume, phases, fields, weights), blocks)
+def build_graph(scope: Scope, fields: Fields, basins: Basins, workspace: Workspace) -> Graph:
+    blocks = [(box, basins.around(grown(box, 1))) for box in tiles(scope.grid.shape)]
+    pieces = workspace.map("Weighing contacts", partial(_block_piece, scope, fields), blocks)
     return assemble(pieces, len(basins.peaks))
 
 
@@ -101,7 +100,7 @@ def add_links(pairs: np.ndarray, links: np.ndarray) -> tuple[np.ndarray, np.ndar
     return _add_links(np.ascontiguousarray(pairs, np.int32), np.ascontiguousarray(links, np.float32))
 
 
-def _block_piece(volume: Volume, phases: Phases, fields: Fields, weights: Weights, block: tuple[Box, Basins]) -> Piece:
+def _block_piece(scope: Scope, fields: Fields, block: tuple[Box, Basins]) -> Piece:
     box, basins = block
     outer = tuple(slice(s.start, s.stop + 1) for s in box)
     present = np.unique(np.concatenate(list(basins.tables.values())))
@@ -110,27 +109,26 @@ def _block_piece(volume: Volume, phases: Phases, fields: Fields, weights: Weight
     part = overlap(occupied(numbers > 0, outer) or box, box)
     part = part if min(extent(part)) > 0 else box
     near = tuple(slice(s.start, s.stop + 1) for s in part)
-    phase, purity, depth = (read(store, near) for store in fields)
     numbers = np.ascontiguousarray(numbers[within(near, outer)])
-    return piece_of(volume, phases, weights, part, present, numbers, Fields(phase & ~IN_SEAM, purity, depth))
+    return piece_of(scope, part, present, numbers, Fields._make(read(store, near) for store in fields))
 
 
-def piece_of(
-    volume: Volume, phases: Phases, weights: Weights, box: Box, basins: np.ndarray, rows: np.ndarray, fields: Fields
-) -> Piece:
+def piece_of(scope: Scope, box: Box, basins: np.ndarray, rows: np.ndarray, fields: Fields) -> Piece:
     """The piece of the graph in a box. The arrays reach one voxel past its far faces; `basins[rows]` are the basins."""
     sums = np.zeros((len(basins), COLUMNS))
     boxes = np.full((len(basins), 6), np.iinfo(np.int32).max, np.int32)
     if not rows.any():
         return Piece(basins[:0], sums[:0], boxes[:0], np.zeros((0, 2), np.int32), np.zeros((0, 2), np.float32))
-    grid, (phase, purity, depth) = volume.grid, (np.asarray(array) for array in fields)
-    samples = extract(volume, tuple(slice(s.start, s.stop + 1) for s in box), phases.smoothing)
+    grid, weights, (phase, purity, probability, depth) = scope.grid, scope.weights, map(np.asarray, fields)
+    phase = phase & ~IN_SEAM
+    samples = extract(
+        scope.evidence.volume, tuple(slice(s.start, s.stop + 1) for s in box), scope.evidence.prior.smoothing
+    )
     root = in_voxels(depth)
     density = np.maximum(root - 0.5, 0.5) ** weights.position * (purity * np.float32(1 / 255))
     last = np.array(grid.shape) - 1
-    evidence = phases.evidence(samples)
     _add_voxels(
-        rows, density, root, samples.intensity, purity, evidence, phase, corner(box), last, grid.aspect, sums, boxes
+        rows, density, root, samples.intensity, purity, probability, phase, corner(box), last, grid.aspect, sums, boxes
     )
 
     core = np.zeros(rows.shape, bool)
@@ -146,8 +144,13 @@ def piece_of(
         density.reshape(-1),
         samples.intensity.reshape(-1),
         samples.gradient.reshape(-1),
-        np.array([weights.intensity, weights.gradient * min(grid.spacing), weights.position * phases.contrast])
-        / phases.contrast,
+        np.array(
+            [
+                weights.intensity / scope.contrast,
+                weights.gradient * min(grid.spacing) / scope.contrast,
+                weights.position,
+            ]
+        ),
     )
     pairs, links = add_links(pairs, links)
     seen = sums[:, VOXELS] > 0
@@ -161,7 +164,7 @@ def _add_voxels(
     depth: np.ndarray,
     intensity: np.ndarray,
     purity: np.ndarray,
-    evidence: np.ndarray,
+    probability: np.ndarray,
     phase: np.ndarray,
     start: np.ndarray,
     last: np.ndarray,
@@ -181,18 +184,18 @@ def _add_voxels(
                 if not row:
                     i += 1
                     continue
-                mass = moment = square = deep = bright = pure = evident = 0.0
+                mass = moment = square = deep = bright = pure = sure = 0.0
                 while i < width and rows[k, j, i] == row:
                     x, weight = (start[2] + i) * aspect[2], density[k, j, i] * volume
                     mass, moment, square = mass + weight, moment + weight * x, square + weight * x * x
                     deep, bright, pure = deep + depth[k, j, i], bright + intensity[k, j, i], pure + purity[k, j, i]
-                    evident += evidence[k, j, i]
+                    sure += probability[k, j, i]
                     i += 1
                 low, high, count = start[2] + first, start[2] + i - 1, i - first
                 on_face = iz == 0 or iz == last[0] or iy == 0 or iy == last[1]
                 border = count if on_face else int(low == 0) + int(high == last[2])
                 added = (mass, mass * z, mass * y, moment, mass * z * z, mass * y * y, square, mass * z * y)
-                more = (moment * z, moment * y, 1.0 * count, deep, bright, pure / 255, evident, border / faces)
+                more = (moment * z, moment * y, 1.0 * count, deep, bright, pure / 255, sure / CERTAIN, border / faces)
                 for column in range(8):
                     sums[row, column] += added[column]
                     sums[row, 8 + column] += more[column]

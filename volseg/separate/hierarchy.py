@@ -10,8 +10,9 @@ from volseg.cluster.joining import UNNAMED, join
 from volseg.cluster.linkage import NECK, OBSERVED, SPECKS_FIRST
 from volseg.cluster.survival import longest_survival
 from volseg.cluster.tree import MergeTree
+from volseg.evidence.protocol import Prior
 from volseg.separate.graph import AREA, VOXELS, Graph
-from volseg.separate.phases import Phases
+from volseg.separate.scope import Scope
 
 SPECK = 30
 """Voxels below which a body has no shape to judge."""
@@ -44,10 +45,11 @@ class Hierarchy(NamedTuple):
 
 
 def arrange(
-    graph: Graph, phases: Phases, speck: int, names: np.ndarray | None = None, ranges: np.ndarray | None = None
+    graph: Graph, scope: Scope, speck: int, names: np.ndarray | None = None, ranges: np.ndarray | None = None
 ) -> Hierarchy:
     """Join the basins. With `names`, the priors of seeds, pass the `ranges` found without them."""
     count, materials, voxels = len(graph.sums), graph.materials, graph.sums[:, VOXELS]
+    prior = scope.evidence.prior
     names = np.full(count, UNNAMED) if names is None else names
     alike = materials[graph.pairs[:, 0]] == materials[graph.pairs[:, 1]]
     shapes = np.column_stack([graph.sums[:, :VOXELS], voxels / speck])
@@ -57,7 +59,7 @@ def arrange(
     joined = materials[pairs[:, 0]]
     if ranges is None:
         ranges = np.array(
-            [_surviving(raw, voxels, materials == k, joined == k, phases) for k in range(len(phases.levels))]
+            [_surviving(raw, voxels, materials == k, joined == k, prior) for k in range(len(scope.evidence.materials))]
         )
     heights = np.where(raw.heights < -SPECKS_FIRST / 2, -np.inf, raw.heights - ranges[joined, 1])
     order = np.argsort(heights, kind="stable")
@@ -66,13 +68,13 @@ def arrange(
 
     nodes, groups = np.unique(default.cut(default.joins_at(0.0)), return_inverse=True)
     named = np.bincount(groups, names != UNNAMED) > 0
-    bodies = graph.bodies(groups)
-    scraps = phases.scraps(bodies) | (bodies.voxels < speck) | _splinters(default, voxels, phases.splinter)[nodes]
-    foreign = phases.foreign(bodies) & ~named
-    owners = _adopt_scraps(graph, (scraps & ~named & ~foreign)[groups], foreign[groups], phases)
+    bodies = graph.bodies(groups, scope.grid.voxel_volume)
+    fragments = prior.fragments(bodies) | (bodies.voxels < speck) | _splinters(default, voxels, prior.splinter)[nodes]
+    foreign = prior.foreign(bodies) & ~named
+    owners = _adopt_fragments(graph, (fragments & ~named & ~foreign)[groups], foreign[groups], prior)
     guests = owners != np.arange(count)
     adopted = np.flatnonzero(guests & (owners > 0))
-    # An adopted scrap keeps its later joins, but they may not tie its host to another material.
+    # An adopted fragment keeps its later joins, but they may not tie its host to another material.
     usable = (materials[owners[pairs]] == materials[pairs]).all(axis=1) & ((heights > 0) | ~guests[pairs].any(axis=1))
     pairs = np.r_[np.column_stack([adopted, owners[adopted]]), owners[pairs[usable]]]
     heights = np.r_[np.full(len(adopted), -np.inf), heights[usable] + 1e-12 * np.arange(usable.sum())]
@@ -88,15 +90,13 @@ def unjoined(graph: Graph, names: np.ndarray | None = None) -> Hierarchy:
     return Hierarchy(tree, graph.sums[:, VOXELS] > 0, np.zeros((0, 3)))
 
 
-def _surviving(
-    tree: MergeTree, voxels: np.ndarray, leaves: np.ndarray, joins: np.ndarray, phases: Phases
-) -> np.ndarray:
+def _surviving(tree: MergeTree, voxels: np.ndarray, leaves: np.ndarray, joins: np.ndarray, prior: Prior) -> np.ndarray:
     """The lowest, the middle and the highest level of the partition of one material that lasts longest.
 
     Levels are measured on a scale that is widest where bodies are likely to part. A partition into more structures
     counts for more, since it has more joins to outlast: otherwise one lump of everything would always win.
     """
-    centre, spread = phases.likely_cut
+    centre, spread = prior.cut, prior.spread
     sizes = tree.totals(voxels)
     pieces = np.sort(np.r_[1, sizes[np.unique(tree.cut(tree.joins_at(centre + FINEST * spread))[leaves])]])
     least = MINOR * pieces[np.searchsorted(pieces.cumsum(), pieces.sum() / 2)]
@@ -117,17 +117,21 @@ def _splinters(tree: MergeTree, voxels: np.ndarray, share: float) -> np.ndarray:
     return splinters
 
 
-def _adopt_scraps(graph: Graph, scrap: np.ndarray, foreign: np.ndarray, phases: Phases) -> np.ndarray:
-    """The basin that each basin goes with: itself; for a scrap, one of a structure that it touches, or else 0."""
-    owners = np.where(scrap | foreign, 0, np.arange(len(scrap)))
-    basins = graph.bodies(np.arange(len(scrap)))
+def _adopt_fragments(graph: Graph, fragment: np.ndarray, foreign: np.ndarray, prior: Prior) -> np.ndarray:
+    """The basin that each basin goes with: itself; for a fragment, one of a structure that it touches, or else 0."""
+    owners = np.where(fragment | foreign, 0, np.arange(len(fragment)))
+    basins = graph.bodies(np.arange(len(fragment)), 1)
     pairs, area = np.r_[graph.pairs, graph.pairs[:, ::-1]], np.tile(graph.links[:, AREA], 2)
-    order = np.flatnonzero(scrap[pairs[:, 0]])
+    order = np.flatnonzero(fragment[pairs[:, 0]])
     guest, neighbour = pairs[order[np.argsort(-area[order], kind="stable")]].T
     # Each basin goes its own way, so that a shell round two parts does not join them.
     while True:
         host = owners[neighbour]
-        offers = (owners[guest] == 0) & (host > 0) & phases.adopts(basins.material[host], basins.intensity[guest])
+        offers = (
+            (owners[guest] == 0)
+            & (host > 0)
+            & prior.adopts(basins.material[host], basins.material[guest], basins.intensity[guest])
+        )
         taken, first = np.unique(guest[offers], return_index=True)
         if not len(taken):
             return owners

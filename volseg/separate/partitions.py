@@ -8,13 +8,12 @@ from functools import partial
 
 import numpy as np
 
-from volseg.core.volume import Box, Volume
-from volseg.features.samples import Weights, extract
+from volseg.core.volume import Box
+from volseg.features.samples import extract
 from volseg.separate.basins import Basins, Fields
 from volseg.separate.graph import build_graph
-from volseg.separate.phases import Phases
-from volseg.separate.scope import Region
-from volseg.separate.separation import Separation, solid_phase
+from volseg.separate.scope import Scope
+from volseg.separate.separation import Separation
 from volseg.workspace.blocks import Store, Workspace, corner, tiles
 
 SUBSAMPLE = 20_000
@@ -30,22 +29,19 @@ Numbering = Callable[[Box, np.ndarray], np.ndarray]
 
 @dataclass(frozen=True, eq=False)
 class Partitioner:
-    """Cuts the solid materials inside a region into parts that are taken as they are."""
+    """Cuts the wanted materials into parts that are taken as they are."""
 
-    volume: Volume
-    phases: Phases
-    region: Region
-    weights: Weights
+    scope: Scope
 
     def by_material(self, workspace: Workspace) -> Separation:
-        return self._separation(_own_phase, len(self.phases.levels), workspace)
+        return self._separation(_own_phase, len(self.scope.evidence.materials), workspace)
 
     def by_granules(self, workspace: Workspace, level: float, count: int | None) -> tuple[Separation, float]:
         """Granules fitted on a subsample, at a level or near a count, and the level that they were fitted at."""
         from volseg.cluster.granules import fit_granules, granularity_for
 
-        boxes = tiles(self.volume.grid.shape)
-        share = 10 * SUBSAMPLE / np.prod(self.volume.grid.shape, dtype=float)
+        boxes = tiles(self.scope.grid.shape)
+        share = 10 * SUBSAMPLE / np.prod(self.scope.grid.shape, dtype=float)
         samples = np.concatenate(workspace.map("Sampling", partial(self._subsample, share), boxes))
         samples = np.random.default_rng(0).permutation(samples)[:SUBSAMPLE]
         if not len(samples):
@@ -57,16 +53,16 @@ class Partitioner:
         return self._separation(numbering, len(granules), workspace), level
 
     def _phase(self, box: Box) -> np.ndarray:
-        inside = self.region.inside(self.volume.grid, box)
-        return solid_phase(self.phases.materials(self.volume, box), self.phases, inside)
+        material = self.scope.materials(box)
+        return (material + 1) * (np.isin(material, self.scope.wanted) & self.scope.region.inside(self.scope.grid, box))
 
     def _rows(self, box: Box, where: np.ndarray) -> np.ndarray:
         """The weighted samples of some voxels of a box."""
-        grid, contrast = self.volume.grid, self.phases.contrast
+        grid, contrast, weights = self.scope.grid, self.scope.contrast, self.scope.weights
         quarter = (grid.steps * grid.shape).max() / 4
         units = np.array([contrast, contrast / min(grid.spacing), quarter, quarter, quarter])
-        scales = np.array([*self.weights, *[self.weights.position] * 2]) / units
-        return extract(self.volume, box, self.phases.smoothing).rows(where) * scales
+        scales = np.array([*weights, *[weights.position] * 2]) / units
+        return extract(self.scope.evidence.volume, box, self.scope.evidence.prior.smoothing).rows(where) * scales
 
     def _subsample(self, share: float, box: Box) -> np.ndarray:
         phase = self._phase(box)
@@ -78,7 +74,7 @@ class Partitioner:
         return numbers
 
     def _separation(self, numbering: Numbering, count: int, workspace: Workspace) -> Separation:
-        shape, boxes = self.volume.grid.shape, tiles(self.volume.grid.shape)
+        shape, boxes = self.scope.grid.shape, tiles(self.scope.grid.shape)
         fields = Fields(*(workspace.zeros(shape, np.uint8) for _ in Fields._fields))
         ends = workspace.zeros(shape, np.uint16)
         members = workspace.map("Labelling", partial(self._number, numbering, count, fields, ends), boxes)
@@ -87,8 +83,8 @@ class Partitioner:
             peaks[parts] = voxels
         table = np.arange(count + 1, dtype=np.int32)
         basins = Basins(ends, {tuple(corner(box).tolist()): table for box in boxes}, peaks)
-        graph = build_graph(self.volume, self.phases, fields, basins, self.weights, workspace)
-        return Separation(self.volume, self.phases, self.weights, basins, graph, joinable=False)
+        graph = build_graph(self.scope, fields, basins, workspace)
+        return Separation(self.scope, basins, graph, joinable=False)
 
     def _number(
         self, numbering: Numbering, count: int, fields: Fields, ends: Store, box: Box

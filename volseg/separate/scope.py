@@ -1,19 +1,22 @@
-"""What the user asks to have separated, where that is not the default: some materials, a range, a region."""
+"""What is to be separated, and where."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
+from functools import reduce
 
 import numpy as np
 
 from volseg.core.errors import VolsegError
 from volseg.core.volume import Box, Grid
-from volseg.separate.phases import Phases
-from volseg.separate.survey import Survey
-from volseg.workspace.blocks import extent
+from volseg.evidence.protocol import Cues, Evidence
+from volseg.features.samples import EVEN, Weights
+from volseg.separate.basins import CERTAIN, IN_SEAM
+from volseg.workspace.blocks import extent, occupied, whole
 
-Material = int | str
+EDGE_PURITY = 0.3
+"""The purity of a voxel that is as likely another material. Above 0, so that a thin wall still holds together."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,27 +45,57 @@ class Region:
         return inside
 
 
-def with_materials(phases: Phases, wanted: Material | Sequence[Material]) -> Phases:
-    """Separate materials given by number, by name, or as "dark" or "bright"."""
-    known: dict[Material, int] = {"dark": 0, "bright": len(phases.names) - 1}
-    for number, name in enumerate(phases.names):
-        known |= {number: number, str(number): number, name: number}
-    solid = set()
-    for item in wanted if isinstance(wanted, Sequence) and not isinstance(wanted, str) else [wanted]:
-        key = item.strip().lower() if isinstance(item, str) else item
-        if key not in known:
-            listed = ", ".join(f"{k} ({name}, near {phases.levels[k]:.4g})" for k, name in enumerate(phases.names))
-            raise VolsegError(f"there is no material {item!r}; this scan has {listed}; or say dark or bright")
-        solid.add(known[key])
-    return replace(phases, solid=tuple(sorted(solid)), context=tuple(k for k in phases.context if k not in solid))
+@dataclass(frozen=True, eq=False)
+class Scope:
+    """What is separated: the `wanted` materials of some evidence, inside a region."""
 
+    evidence: Evidence
+    wanted: tuple[int, ...]
+    region: Region = field(default_factory=Region)
+    weights: Weights = EVEN
 
-def with_range(phases: Phases, survey: Survey, low: float, high: float) -> Phases:
-    """Separate a range of intensities: a material whose borders with its neighbours are `low` and `high`."""
-    inside = survey.intensity[(survey.intensity > low) & (survey.intensity < high)]
-    least, most = min(survey.intensity.min(), high), max(survey.intensity.max(), low)
-    typical = float(np.median(inside)) if len(inside) else np.clip(least, low, high) + (low > least) - (high < most)
-    found = {"below the range": 2 * low - typical, "the range": typical, "above the range": 2 * high - typical}
-    names = tuple(name for name, used in zip(found, (low > least, True, high < most), strict=True) if used)
-    levels = np.array([found[name] for name in names])
-    return Phases(levels, names, (names.index("the range"),), phases.smoothing, phases.noise, softness=phases.softness)
+    @property
+    def grid(self) -> Grid:
+        return self.evidence.volume.grid
+
+    @property
+    def contrast(self) -> float:
+        """The unit of intensity."""
+        steps = np.diff(np.unique([material.level for material in self.evidence.materials]))
+        return self.evidence.prior.contrast or (float(steps.min()) if len(steps) else 1.0)
+
+    def materials(self, box: Box) -> np.ndarray:
+        return self._cues(box, ()).material
+
+    def coded(self, box: Box) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The phase, the purity and the probability in a box, as `Fields` holds them."""
+        if not (inside := self.region.inside(self.grid, box)).any():
+            return inside.view(np.uint8), np.ones(inside.shape, np.uint8), inside.view(np.uint8)
+        material, probability, nearness = self._cues(box, self.wanted)
+        phase = (material + 1) * (reduce(np.logical_or, (material == k for k in self.wanted), False) & inside)
+        purity, sure = np.ones_like(phase), np.zeros_like(phase)
+        if part := occupied(phase > 0, whole(phase.shape)):
+            probability, nearness = (
+                np.broadcast_to(np.asarray(cue, np.float32), phase.shape)[part].clip(0, 1)
+                for cue in (probability, nearness)
+            )
+            clear = np.maximum(1 - (1 - probability) * (2 - 2 * EDGE_PURITY), EDGE_PURITY) ** self.weights.intensity
+            apart = (1 - nearness) ** self.weights.gradient
+            purity[part] = clear * apart * 254 + 1  # never 0, so that every voxel has some density
+            if self.evidence.prior.sheet < 1:
+                phase[part] += IN_SEAM * ((apart < 1 - self.evidence.prior.sheet) & (phase[part] > 0))
+            if self.evidence.prior.least_probability:
+                sure[part] = probability * CERTAIN + 0.5
+        return phase, purity, sure
+
+    def _cues(self, box: Box, wanted: tuple[int, ...]) -> Cues:
+        """The evidence may be a user's, so what it says is checked before a kernel relies on it."""
+        material, *others = self.evidence.cues(box, wanted)
+        material, count = np.asarray(material), min(len(self.evidence.materials), IN_SEAM - 1)
+        if (shapes := {material.shape, *(np.shape(cue) or extent(box) for cue in others)}) != {extent(box)}:
+            raise VolsegError(f"the evidence gave cues of shapes {sorted(shapes)} for a box of shape {extent(box)}")
+        if not 0 <= material.min() <= material.max() < count:
+            raise VolsegError(f"the evidence gave materials {material.min()} to {material.max()}, but has {count}")
+        if any(np.isnan(np.max(cue)) for cue in others):
+            raise VolsegError("the evidence gave a probability or a nearness that is NaN")
+        return Cues(material.astype(np.uint8, copy=False), *others)

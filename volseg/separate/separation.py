@@ -7,13 +7,12 @@ from functools import partial
 
 import numpy as np
 
-from volseg.core.volume import Box, Volume
-from volseg.features.samples import Weights
-from volseg.separate.basins import IN_SEAM, Basins, Fields, deep_and_pure, find_basins
+from volseg.core.volume import Box, Grid
+from volseg.evidence.protocol import Evidence
+from volseg.separate.basins import Basins, Fields, deep_and_pure, find_basins
 from volseg.separate.depth import find_depth
 from volseg.separate.graph import Graph, build_graph
-from volseg.separate.phases import Phases
-from volseg.separate.scope import Region
+from volseg.separate.scope import Scope
 from volseg.workspace.blocks import Store, Workspace, tiles
 
 
@@ -21,60 +20,51 @@ from volseg.workspace.blocks import Store, Workspace, tiles
 class Separation:
     """A scan as basins and their graph.
 
-    `volume` is the scan with uneven brightness undone. If `joinable` is false, each basin is a structure as it is.
+    Attributes
+    ----------
+    joinable
+        If false, each basin is a structure as it is.
+    second_opinion
+        The evidence by which a seed that lies in no structure finds its body, if not the scope's.
     """
 
-    volume: Volume
-    phases: Phases
-    weights: Weights
+    scope: Scope
     basins: Basins
     graph: Graph
     joinable: bool = True
+    second_opinion: Evidence | None = None
     _materials: list[Store] = field(default_factory=list, repr=False)
+
+    @property
+    def grid(self) -> Grid:
+        return self.scope.grid
 
     def materials(self, workspace: Workspace) -> Store:
         """The material of every voxel. Worked out on first use, since it is a byte a voxel that labels do not need."""
         if not self._materials:
-            store = workspace.zeros(self.volume.grid.shape, np.uint8)
-            fill = partial(_store_materials, self.volume, self.phases, store)
-            workspace.map("Finding materials", fill, tiles(store.shape))
+            store = workspace.zeros(self.grid.shape, np.uint8)
+            workspace.map("Finding materials", partial(_store_materials, self.scope, store), tiles(store.shape))
             self._materials.append(store)
         return self._materials[0]
 
 
-def separate(volume: Volume, phases: Phases, region: Region, weights: Weights, workspace: Workspace) -> Separation:
-    """Find the basins of the solid materials inside a region, and weigh their contacts."""
-    phase, purity = (workspace.zeros(volume.grid.shape, np.uint8) for _ in range(2))
-    classify = partial(_classify, volume, phases, region, weights, phase, purity)
-    workspace.map("Finding materials", classify, tiles(volume.grid.shape))
-    fields = Fields(phase, purity, find_depth(phase, volume.grid, workspace))
-    basins = find_basins(partial(deep_and_pure, fields, volume.grid, weights.position), phase, volume.grid, workspace)
-    return Separation(volume, phases, weights, basins, build_graph(volume, phases, fields, basins, weights, workspace))
+def separate(scope: Scope, workspace: Workspace) -> Separation:
+    """Find the basins of the wanted materials, and weigh their contacts."""
+    grid = scope.grid
+    phase, purity, probability = stores = [workspace.zeros(grid.shape, np.uint8) for _ in range(3)]
+    workspace.map("Finding materials", partial(_store_cues, scope, stores), tiles(grid.shape))
+    fields = Fields(phase, purity, probability, find_depth(phase, grid, workspace))
+    basins = find_basins(partial(deep_and_pure, fields, grid, scope.weights.position), phase, grid, workspace)
+    return Separation(scope, basins, build_graph(scope, fields, basins, workspace))
 
 
-def solid_phase(material: np.ndarray, phases: Phases, inside: np.ndarray) -> np.ndarray:
-    """1 + the material where that is to be separated, else 0."""
-    solid = np.zeros(material.shape, bool)
-    for number in phases.solid:
-        solid |= material == number
-    return (material + 1) * (solid & inside)
+def _store_cues(scope: Scope, stores: list[Store], box: Box) -> None:
+    phase, purity, probability = scope.coded(box)
+    if phase.any():
+        stores[0][box], stores[1][box] = phase, purity
+    if probability.any():
+        stores[2][box] = probability
 
 
-def as_stored(purity: np.ndarray) -> np.ndarray:
-    """Purity as one byte that is never 0, so that every solid voxel has some density."""
-    return (purity * 254 + 1).astype(np.uint8)
-
-
-def _classify(
-    volume: Volume, phases: Phases, region: Region, weights: Weights, phase: Store, purity: Store, box: Box
-) -> None:
-    inside = region.inside(volume.grid, box)
-    if inside.any():
-        material, pure = phases.classify(volume, box, weights)
-        solid = solid_phase(material, phases, inside)
-        phase[box] = solid + IN_SEAM * ((pure < phases.seam_purity) & (solid > 0))
-        purity[box] = as_stored(pure)
-
-
-def _store_materials(volume: Volume, phases: Phases, store: Store, box: Box) -> None:
-    store[box] = phases.materials(volume, box)
+def _store_materials(scope: Scope, store: Store, box: Box) -> None:
+    store[box] = scope.materials(box)

@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
 from volseg.core.volume import Box, Grid, Volume
-from volseg.features.samples import EVEN, SMOOTHING, Samples, Weights
-from volseg.separate.coarse import Coarse, pooled
-from volseg.separate.joints import find_joints
-from volseg.separate.marrow import AIR_BELOW, Scan, find_marrow
-from volseg.separate.phases import Bodies, Phases
-from volseg.separate.survey import Survey
-from volseg.workspace.blocks import Store, Workspace, read
+from volseg.evidence.ct.joints import find_joints
+from volseg.evidence.ct.marrow import AIR_BELOW, Scan, find_marrow
+from volseg.evidence.even.materials import EvenMaterials
+from volseg.evidence.protocol import Cues, Material, Prior
+from volseg.features.coarse import Coarse, pooled
+from volseg.features.samples import SMOOTHING, smoothed
+from volseg.features.subsample import Subsample
+from volseg.workspace.blocks import Store, Workspace, occupied, read, within
 
 AIR, FAT, SOFT_TISSUE, BONE = range(4)
-NAMES = ("air", "fat", "soft tissue", "bone")
 LEVELS = np.array([-1000.0, -100.0, 45.0, 400.0])
 """In Hounsfield units, as are the next three."""
 FLESH_BINS = np.arange(-160, 130, 10)
@@ -32,8 +32,10 @@ WORKING_VOXEL = 1.15
 """Millimetres. Finer voxels are pooled up to this size to find marrow and joints, which are no finer."""
 MOST_NOISE = 12.0
 """Hounsfield units that the blur may leave in muscle."""
-SMALLEST_BONE, LARGEST_SCRAP = 200.0, 2000.0
-"""Cubic millimetres: about the last bone of a little toe, and the most that a bone adopts of what is not bone."""
+SMALLEST_BONE = 200.0
+"""Cubic millimetres: about the last bone of a little toe."""
+PLAIN = 0.96
+"""The probability of bone that is neither dense, which makes it 1, nor near the air, which lowers it."""
 LEAST_DENSE, UNDER_FLESH = 0.015, 0.1
 """The least share of a bone that is dense, and the share of air nearby beyond which a voxel counts against it."""
 THINNEST_BONE = 0.6
@@ -42,8 +44,8 @@ TABLE = 0.6
 """Flesh with more than this share of air near it is the table or clothing."""
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Bones(Phases):
+@dataclass(frozen=True, eq=False)
+class Bones:
     """Air, fat, soft tissue and whole bones.
 
     Attributes
@@ -52,47 +54,28 @@ class Bones(Phases):
         On the working grid: 0 outside bone, from 1 in a joint to 255 inside it.
     airy
         The share of air near each voxel of the scan.
-    steps
-        The size of a voxel along z, y, x, in true millimetres.
     """
 
+    volume: Volume
+    materials: tuple[Material, ...]
+    prior: Prior
     purity: Coarse
     airy: Coarse
-    steps: np.ndarray
 
-    likely_cut: ClassVar[tuple[float, float]] = (2.1, 0.4)
-    splinter: ClassVar[float] = 0.02
-    seam_purity: ClassVar[float] = 0.2
-
-    def materials(self, volume: Volume, box: Box) -> np.ndarray:
-        flesh = Phases(self.levels[:BONE], self.names[:BONE], (), self.smoothing, self.noise).materials(volume, box)
-        return np.where(self._bone(box)[0], np.uint8(BONE), flesh * (self.airy.on(box) < TABLE))
-
-    def classify(self, volume: Volume, box: Box, weights: Weights = EVEN) -> tuple[np.ndarray, np.ndarray]:
+    def cues(self, box: Box, wanted: tuple[int, ...]) -> Cues:
         bone, purity = self._bone(box)
-        material = bone * np.uint8(BONE) if self.solid == (BONE,) else self.materials(volume, box)
-        return material, np.where(bone, purity**weights.gradient, np.float32(1))
-
-    def evidence(self, samples: Samples) -> np.ndarray:
-        """A bone has some dense wall, which a vessel full of contrast lacks, and lies under flesh, unlike the table."""
-        exposed = (self.airy.on(samples.box) - UNDER_FLESH).clip(0) / np.float32(UNDER_FLESH)
-        return (samples.intensity > self.levels[SOFT_TISSUE:].mean()) - exposed
-
-    def foreign(self, bodies: Bodies) -> np.ndarray:
-        return super().foreign(bodies) | self._unproven(bodies) & (self._size(bodies) > LARGEST_SCRAP)
-
-    def scraps(self, bodies: Bodies) -> np.ndarray:
-        film = (bodies.depth - 0.5) * self.steps.min() < THINNEST_BONE
-        return (self._size(bodies) < SMALLEST_BONE) | film | self._unproven(bodies)
-
-    def _unproven(self, bodies: Bodies) -> np.ndarray:
-        return (bodies.material == BONE) & (bodies.evidence < LEAST_DENSE)
-
-    def _size(self, bodies: Bodies) -> np.ndarray:
-        return bodies.voxels * self.steps.prod()
-
-    def adopts(self, material: np.ndarray, intensity: np.ndarray) -> np.ndarray:
-        return material > AIR
+        material = bone * np.uint8(BONE)
+        if wanted != (BONE,):
+            flesh = EvenMaterials(self.volume, self.materials[:BONE], self.prior.smoothing).cues(box, ()).material
+            material = np.where(bone, material, flesh * (self.airy.on(box) < TABLE))
+        probability = np.ones(bone.shape, np.float32)
+        if BONE in wanted and (near := occupied(bone, box)):
+            # A bone has some dense wall, which a vessel full of contrast lacks, and lies under flesh, unlike the table.
+            dense = (self.materials[SOFT_TISSUE].level + self.materials[BONE].level) / 2
+            exposed = (self.airy.on(near) - UNDER_FLESH).clip(0) / np.float32(UNDER_FLESH)
+            signs = (smoothed(self.volume, near, self.prior.smoothing) > dense) - exposed
+            np.copyto(probability[within(near, box)], PLAIN + (1 - PLAIN) * signs, where=bone[within(near, box)])
+        return Cues(material, probability, (1 - purity) * bone)
 
     def _bone(self, box: Box) -> tuple[np.ndarray, np.ndarray]:
         if (self.purity.factors == 1).all():
@@ -102,15 +85,15 @@ class Bones(Phases):
         return share > 0.5, (self.purity.on(box) / (255 * share.clip(0.5))).clip(0, 1)
 
 
-def water_level(survey: Survey, modality: str | None) -> float | None:
+def water_level(subsample: Subsample, modality: str | None) -> float | None:
     """The intensity of water, if a scan is a calibrated CT of flesh with bone in it."""
     for water in WATER_LEVELS if modality in (None, "CT") else ():
-        units = survey.intensity - np.float32(water)
+        units = subsample.intensity - np.float32(water)
         body = units > AIR_BELOW
-        if np.mean(units > 250) < 1e-4:
+        if not len(units) or np.mean(units > 250) < 1e-4:
             continue
         # Every edge against air passes through the values of fat, so only flat samples count.
-        flat = units[body & (survey.gradient <= 2 * np.quantile(survey.gradient[body], 0.25))]
+        flat = units[body & (subsample.gradient <= 2 * np.quantile(subsample.gradient[body], 0.25))]
         shares = np.histogram(flat, FLESH_BINS)[0] / len(flat)
         fat, between, muscle = (shares[(FLESH_BINS[:-1] >= low) & (FLESH_BINS[:-1] < high)] for low, high in RANGES)
         lean = modality == "CT" and body.all()  # a crop from deep inside a limb
@@ -123,31 +106,38 @@ def water_level(survey: Survey, modality: str | None) -> float | None:
     return None
 
 
-def find_bones(volume: Volume, survey: Survey, water: float, workspace: Workspace) -> Bones:
+def find_bones(volume: Volume, subsample: Subsample, water: float, workspace: Workspace) -> Bones:
     """Find the marrow and the joints of a scan for which `water_level` gave a level."""
     grid = volume.grid
     human = grid.spacing_known and HUMAN_VOXELS[0] <= min(grid.spacing) <= HUMAN_VOXELS[1]
     steps = grid.steps if human else grid.aspect
     factors = np.maximum(WORKING_VOXEL // steps, 1).astype(int)
-    muscle = np.abs(survey.intensity - (water + LEVELS[SOFT_TISSUE])) < 40
-    noise = float(np.quantile(survey.gradient[muscle], 0.3)) * survey.step
+    muscle = np.abs(subsample.intensity - (water + LEVELS[SOFT_TISSUE])) < 40
+    noise = float(np.quantile(subsample.gradient[muscle], 0.3)) * subsample.step if muscle.any() else 0.0
     # Noise falls about as the first power of the blur, and as much again for pooling.
     smoothing = float(np.clip(SMOOTHING * noise / (MOST_NOISE * factors.max()), SMOOTHING, 3 * SMOOTHING))
 
     units: Any = _InUnits(volume.array, factors, water)
     scan = Scan(Volume(units, Grid(units.shape, tuple((steps * factors)[::-1]))), smoothing)
     parts, airy = find_marrow(scan, workspace)
-    return Bones(
-        LEVELS + water,
-        NAMES,
-        (BONE,),
-        smoothing * factors.max(),
-        noise,
-        (FAT, SOFT_TISSUE),
-        purity=Coarse(find_joints(scan, parts, workspace), factors),
-        airy=airy._replace(factors=airy.factors * factors),
-        steps=steps,
+    air, fat, soft, bone = (LEVELS + water).tolist()
+    materials = (
+        Material("air", air, structure=False),
+        Material("fat", fat, structure=False, context=True),
+        Material("soft tissue", soft, structure=False, context=True),
+        Material("bone", bone),
     )
+    prior = Prior(
+        cut=2.1,
+        spread=0.4,
+        smallest=SMALLEST_BONE * grid.voxel_volume / steps.prod(),
+        thinnest=0.5 + THINNEST_BONE / steps.min(),
+        least_probability=PLAIN + (1 - PLAIN) * LEAST_DENSE,
+        splinter=0.02,
+        smoothing=smoothing * factors.max(),
+    )
+    purity = Coarse(find_joints(scan, parts, workspace), factors)
+    return Bones(volume, materials, prior, purity, airy._replace(factors=airy.factors * factors))
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,16 +8,17 @@ from typing import Any
 import numpy as np
 
 from volseg.core.volume import Volume
+from volseg.evidence.even.finding import Trial
+from volseg.evidence.mri.anatomy import FAINTEST_TISSUE, SKIN, Anatomy, bright_signal, look_at
+from volseg.evidence.mri.bias_field import BiasCorrected
+from volseg.evidence.mri.tissues import BRIGHT, DARK, MIDDLE, Tissues
+from volseg.features.coarse import Coarse
 from volseg.features.samples import SMOOTHING
-from volseg.separate.anatomy import FAINTEST_TISSUE, SKIN, Anatomy, bright_signal, look_at
-from volseg.separate.coarse import Coarse
-from volseg.separate.drift import Undrifted
-from volseg.separate.mri import BRIGHT, DARK, MIDDLE, NAMES, Tissues
-from volseg.separate.survey import Survey
+from volseg.features.subsample import Subsample
 from volseg.workspace.blocks import Workspace
 
 LOOKED_AT = 60_000
-"""Samples of the survey that the recognition uses."""
+"""Samples of the subsample that the recognition uses."""
 NEAR_ZERO, SURROUNDED = 0.25, 0.5
 """An MRI's darkest lies less than this share of its signal above 0, or else air is this share of its border."""
 OFF_LEVEL, UNEXPLAINED = 0.12, 0.25
@@ -45,31 +46,27 @@ BLUR, LOUDEST_NOISE = 0.5, 0.03
 """The blur is at least this many units, and leaves about this share of the middle tissue's signal as noise."""
 
 
-def find_tissues(
-    volume: Volume, survey: Survey, levels: np.ndarray, workspace: Workspace
-) -> tuple[Volume, Tissues] | None:
-    """The scan with its drift undone and its tissues, if it is an MRI of a body."""
-    if volume.modality != "MR" and (volume.modality == "CT" or not _looks_soft(survey, levels)):
+def find_tissues(volume: Volume, modality: str | None, trial: Trial, workspace: Workspace) -> Tissues | None:
+    """The evidence, if a scan is an MRI of a body."""
+    if modality != "MR" and (modality == "CT" or not _looks_soft(trial.subsample, trial.levels)):
         return None
     anatomy = look_at(volume, SMOOTHING, workspace)
     if anatomy is None or not _is_stout(anatomy, volume) or not (found := _signals(anatomy)):
         return None
     signals, marrow = found
-    if volume.modality != "MR" and np.percentile(anatomy.signal[anatomy.depth > 0], 98) > BONE_IN_CT * signals[BRIGHT]:
+    if modality != "MR" and np.percentile(anatomy.signal[anatomy.depth > 0], 98) > BONE_IN_CT * signals[BRIGHT]:
         return None
     # White noise falls with the root of the voxels averaged, and thick slices are not.
     power = 0.5 * (volume.grid.aspect < 1.5).sum()
     needed = SMOOTHING * (anatomy.noise / signals[MIDDLE] / LOUDEST_NOISE) ** (1 / 1.5)
     smoothing = max(SMOOTHING, BLUR * anatomy.unit, float(needed))
-    solid = (DARK,) if marrow == DARK else (DARK, BRIGHT)
-    evened: Any = Undrifted(volume.array, anatomy.gain, anatomy.air)
-    return replace(volume, array=evened), Tissues(
-        anatomy.air + signals,
-        NAMES,
-        solid,
-        smoothing,
-        float(anatomy.noise * (SMOOTHING / smoothing) ** power),
-        (DARK, MIDDLE, BRIGHT),
+    evened: Any = BiasCorrected(volume.array, anatomy.gain, anatomy.air)
+    return Tissues(
+        volume=replace(volume, array=evened),
+        levels=anatomy.air + signals,
+        smoothing=smoothing,
+        contrast=float(signals[MIDDLE]),
+        noise=float(anatomy.noise * (SMOOTHING / smoothing) ** power),
         depth=Coarse(anatomy.depth, anatomy.gain.factors),
         unit=anatomy.unit,
         voxel=float(volume.grid.aspect.prod() / anatomy.unit**3),
@@ -77,17 +74,17 @@ def find_tissues(
     )
 
 
-def _looks_soft(survey: Survey, levels: np.ndarray) -> bool:
+def _looks_soft(subsample: Subsample, levels: np.ndarray) -> bool:
     """Materials are flat at their levels and steep between. Tissue under a coil is flat at every intensity."""
-    every = slice(None, None, len(survey.intensity) // LOOKED_AT + 1)
-    intensity, gradient = survey.intensity[every], survey.gradient[every] * survey.step
+    every = slice(None, None, len(subsample.intensity) // LOOKED_AT + 1)
+    intensity, gradient = subsample.intensity[every], subsample.gradient[every] * subsample.step
     lowest = np.percentile(intensity, 2)
     air = float(lowest + np.median(gradient[intensity <= lowest]))  # the lowest lie about a noise level below it
     bright = bright_signal(intensity - air)
     if bright <= 0:
         return False
     signal, slope = (intensity - air) / bright, gradient / bright
-    in_air = (signal[survey.rim[every]] < FAINTEST_TISSUE).sum() / max(survey.rim[every].sum(), 1)
+    in_air = (signal[subsample.rim[every]] < FAINTEST_TISSUE).sum() / max(subsample.rim[every].sum(), 1)
     if not 0 <= air < NEAR_ZERO * bright and in_air < SURROUNDED:
         return False
     flatter = np.percentile(slope[signal > 0.4], 30)

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from volseg.cluster.joining import UNNAMED
 from volseg.core.volume import Box, Volume
+from volseg.evidence.protocol import Cues, Evidence, Material, Prior
 from volseg.separate.basins import NEIGHBOURS, Fields, Patch
 from volseg.separate.depth import find_depth
 from volseg.separate.graph import DEPTH, VOXELS, Graph, Piece, assemble, piece_of
 from volseg.separate.hierarchy import SPECK, arrange
-from volseg.separate.phases import Phases
-from volseg.separate.scope import Region
-from volseg.separate.separation import Separation, as_stored, separate
+from volseg.separate.scope import Region, Scope
+from volseg.separate.separation import Separation, separate
 from volseg.workspace.blocks import Workspace, bounds, corner, extent, grown, overlap, read, whole, within
 
 CLAIM_REACHES = (24, 48, 96)
@@ -86,8 +87,8 @@ def without_fringe_links(graph: Graph, names: np.ndarray, labels: np.ndarray) ->
 
 def _with_near_misses(separation: Separation, voxels: np.ndarray, names: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Add a seed inside each unseeded basin that a seed misses by one voxel, as a click on a thin bone does."""
-    basins, shape = separation.basins.at(voxels), separation.volume.grid.shape
-    steps = NEIGHBOURS[np.argsort(np.linalg.norm(NEIGHBOURS * separation.volume.grid.aspect, axis=1), kind="stable")]
+    basins, shape = separation.basins.at(voxels), separation.grid.shape
+    steps = NEIGHBOURS[np.argsort(np.linalg.norm(NEIGHBOURS * separation.grid.aspect, axis=1), kind="stable")]
     around = (voxels[basins == 0, None] + steps).clip(0, np.array(shape) - 1)
     near = separation.basins.at(around.reshape(-1, 3)).reshape(around.shape[:2])
     rows, nearest = np.arange(len(near)), (near > 0).argmax(axis=1)
@@ -100,7 +101,7 @@ def _divide(separation: Separation, basin: int, voxels: np.ndarray, names: np.nd
     """Share a basin among the names in it: each voxel goes to the nearest seed."""
     from scipy.spatial import KDTree
 
-    box, aspect = separation.graph.box(basin), separation.volume.grid.aspect
+    box, aspect = separation.graph.box(basin), separation.grid.aspect
     inside = separation.basins.read(box) == basin
     _, first, parts = np.unique(names, return_index=True, return_inverse=True)
     patch = np.zeros(inside.shape, np.int32)
@@ -118,27 +119,41 @@ def _paint(separation: Separation, voxels: np.ndarray, material: int) -> Separat
     return separation
 
 
+@dataclass(frozen=True, eq=False)
+class _Cropped:
+    """The evidence for a box, as if that were the whole scan."""
+
+    evidence: Evidence
+    start: list[int]
+    volume: Volume
+    materials: Sequence[Material]
+    prior: Prior
+
+    def cues(self, box: Box, wanted: tuple[int, ...]) -> Cues:
+        return self.evidence.cues(
+            tuple(slice(s.start + k, s.stop + k) for s, k in zip(box, self.start, strict=True)), wanted
+        )
+
+
 def _claim(separation: Separation, voxel: np.ndarray) -> Separation:
     """Separate the material that a seed lies in, round that seed, and keep the body that holds it."""
-    volume, known = separation.volume, separation.phases
-    phases = Phases(known.levels, known.names, (), known.smoothing, known.noise)
-    material = int(phases.materials(volume, spot := bounds(voxel[None])).item())
-    phases = replace(phases, solid=(material,))
+    evidence, grid = separation.second_opinion or separation.scope.evidence, separation.grid
+    material = int(Scope(evidence, ()).materials(spot := bounds(voxel[None])).item())
     for reach in CLAIM_REACHES:
-        box = overlap(grown(spot, np.ceil(reach / volume.grid.aspect).astype(int)), whole(volume.grid.shape))
-        free = Region(mask=separation.basins.read(box) == 0)
-        near = separate(
-            Volume(read(volume.array, box), volume.grid.crop(box)), phases, free, separation.weights, Workspace()
-        )
+        box = overlap(grown(spot, np.ceil(reach / grid.aspect).astype(int)), whole(grid.shape))
+        crop = Volume(read(evidence.volume.array, box), grid.crop(box))
+        cropped = _Cropped(evidence, corner(box).tolist(), crop, evidence.materials, evidence.prior)
+        scope = Scope(cropped, (material,), Region(separation.basins.read(box) == 0), separation.scope.weights)
+        near = separate(scope, Workspace())
         basin = near.basins.at((voxel - corner(box))[None]).item()
         names = np.where(np.arange(len(near.graph.sums)) == basin, 0, UNNAMED)
-        tree = arrange(near.graph, phases, SPECK, names).tree
+        tree = arrange(near.graph, scope, SPECK, names).tree
         body = (groups := tree.cut(tree.joins_at(0.0))) == groups[basin]
         body[0] = False
         patch = near.basins.read(whole(extent(box)), body.astype(np.int32))
         patch[within(spot, box)] = 1
         found = grown(bounds(np.argwhere(patch) + corner(box)), 1)
-        if overlap(found, box) == overlap(found, whole(volume.grid.shape)):
+        if overlap(found, box) == overlap(found, whole(grid.shape)):
             break
     found = overlap(found, box)
     return _patched(separation, found, patch[within(found, box)], voxel[None], material)
@@ -148,21 +163,28 @@ def _patched(
     separation: Separation, box: Box, patch: np.ndarray, peaks: np.ndarray, material: int, replaced: int = 0
 ) -> Separation:
     """Add the basins 1, 2, ... of a patch, in place of the one that they cover, if any."""
-    volume, phases, graph = separation.volume, separation.phases, separation.graph
+    scope, grid, graph = replace(separation.scope, region=Region()), separation.grid, separation.graph
     first = len(graph.sums)
     basins = replace(
         separation.basins,
         peaks=np.r_[separation.basins.peaks, peaks],
         patches=(*separation.basins.patches, Patch(box, patch > 0, patch + (first - 1))),
     )
-    everything = whole(volume.grid.shape)
+    everything = whole(grid.shape)
     wide, near = overlap(grown(box, DEPTH_HALO), everything), overlap(grown(box, 1), everything)
     outer = tuple(slice(s.start, s.stop + 1) for s in near)
     phase = basins.read(wide, np.r_[graph.materials + 1, [material + 1] * len(peaks)].astype(np.uint8))
-    depth = find_depth(phase, volume.grid.crop(wide), Workspace(1))
-    purity = as_stored(phases.classify(volume, outer, separation.weights)[1])
-    fields = Fields(read(phase, within(outer, wide)), purity, read(depth, within(outer, wide)))
-    new = piece_of(volume, phases, separation.weights, near, np.arange(len(basins.peaks)), basins.read(outer), fields)
+    depth = find_depth(phase, grid.crop(wide), Workspace(1))
+    _, purity, probability = replace(scope, wanted=tuple({*scope.wanted, material})).coded(
+        known := overlap(outer, everything)
+    )
+    fields = Fields(
+        read(phase, within(outer, wide)),
+        read(purity, within(outer, known)),
+        read(probability, within(outer, known)),
+        read(depth, within(outer, wide)),
+    )
+    new = piece_of(scope, near, np.arange(len(basins.peaks)), basins.read(outer), fields)
 
     fresh, fresh_links = new.basins >= first, (new.pairs >= first).any(axis=1)
     old, old_links = np.delete(np.arange(first), replaced), (graph.pairs != replaced).all(axis=1)

@@ -1,4 +1,4 @@
-"""The drift of brightness that a receiver coil lays over an MRI, and the scan read with it undone."""
+"""The bias field of brightness that a receiver coil lays over an MRI, and the scan read with it undone."""
 
 from __future__ import annotations
 
@@ -8,23 +8,23 @@ from itertools import product
 import numpy as np
 
 from volseg.core.volume import Box
-from volseg.separate.coarse import Coarse
+from volseg.features.coarse import Coarse
 from volseg.workspace.blocks import Store
 
 DEGREE = 3
-"""Of the polynomial that is the drift's logarithm. A higher one starts to follow the anatomy."""
+"""Of the polynomial that is the bias field's logarithm. A higher one starts to follow the anatomy."""
 PAIRS, PAIR_REACH = 60_000, 8
 """So many pairs of cells are compared, at most this many cells apart along each axis."""
 SAME_TISSUE = (0.3, 0.3, 0.2, 0.15, 0.1, 0.1, 0.07, 0.07, 0.07, 0.07)
 """For each round of the fit, the log ratio left in a pair beyond which its cells count as different tissues."""
 ANATOMICAL = 0.05
-"""The deviation of a tissue's own log signal over the body. A drift no greater than this is left alone."""
+"""The deviation of a tissue's own log signal over the body. A bias field no greater than this is left alone."""
 STIFFNESS = 1e-4
-"""The pull of every coefficient towards 0, for each pair: it holds the drift level where there is no tissue."""
+"""The pull of every coefficient towards 0, for each pair: it holds the bias field level where there is no tissue."""
 
 
 @dataclass(frozen=True, eq=False)
-class Undrifted:
+class BiasCorrected:
     """A scan with its signal above `air` divided by a gain."""
 
     array: Store
@@ -43,7 +43,7 @@ class Undrifted:
 def fit_gain(signal: np.ndarray, even: np.ndarray) -> np.ndarray:
     """The gain at every cell, with a median of 1, from those that lie inside `even` tissue of a positive signal.
 
-    Two cells near each other mostly hold the same tissue, so their ratio is the drift's. No levels need be known.
+    Two cells near each other mostly hold the same tissue, so their ratio is the bias field's. No levels need be known.
     """
     cells, rng = np.argwhere(even), np.random.default_rng(0)
     first = cells[rng.integers(len(cells), size=PAIRS)]

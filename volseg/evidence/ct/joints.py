@@ -11,11 +11,10 @@ from functools import partial
 import numpy as np
 
 from volseg.core.volume import Box
+from volseg.evidence.ct.marrow import MARROW, Scan
 from volseg.features import filters
 from volseg.features.samples import SMOOTHING, smoothed
-from volseg.separate.marrow import MARROW, Scan
-from volseg.separate.seams import BLUNTEST_CREASE, Valleys, find_valleys, margin, spread
-from volseg.separate.separation import as_stored
+from volseg.features.sheets import BLUNTEST_CREASE, Valleys, find_valleys, margin, spread
 from volseg.workspace.blocks import Store, Workspace, grown, occupied, read, tiles, within
 
 GAP_WIDTH, GAP_LENGTH = 3.0, 8.0
@@ -61,7 +60,7 @@ def _purity(scan: Scan, parts: Store, purity: Store, block: Box) -> None:
     if (metal := read(scan.volume.array, outer) > METAL).any():
         seams[filters.smooth_whole(metal, STREAKS / grid.steps)[within(box, outer)] > 1e-4] *= STREAKED
     result = np.zeros(bone.shape, np.uint8)
-    result[within(box, block)] = as_stored(np.exp(-STRENGTH * seams))
+    result[within(box, block)] = np.exp(-STRENGTH * seams) * 254 + 1
     purity[block] = result * bone
 
 

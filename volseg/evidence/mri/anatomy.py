@@ -1,4 +1,4 @@
-"""A coarse look at the body in an MRI: its outline, its size, the drift over it and its tissues."""
+"""A coarse look at the body in an MRI: its outline, its size, the bias field over it and its tissues."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from volseg.core.volume import Box, Volume
+from volseg.evidence.mri.bias_field import fit_gain
+from volseg.features.coarse import Coarse, cell_factors, gather, pooled
 from volseg.features.samples import extract
-from volseg.separate.coarse import Coarse, cell_factors, gather, pooled
-from volseg.separate.drift import fit_gain
 from volseg.workspace.blocks import Workspace
 
 CELLS = 200_000
@@ -37,9 +37,9 @@ class Anatomy(NamedTuple):
     air, noise
         The intensity where there is no signal, and its deviation after the blur.
     gain
-        The drift.
+        The bias field.
     signal, spread
-        Each cell's mean above the air and its deviation, with the drift undone.
+        Each cell's mean above the air and its deviation, with the bias field undone.
     depth
         How far each cell lies under the skin; 0 outside.
     """

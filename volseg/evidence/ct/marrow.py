@@ -18,11 +18,11 @@ from volseg.cluster.joining import join
 from volseg.cluster.linkage import MEAN
 from volseg.cluster.tree import MergeTree
 from volseg.core.volume import Box, Grid, Volume
+from volseg.evidence.ct.enclosure import enclosure
 from volseg.features import filters
+from volseg.features.coarse import Coarse, cell_factors, gather, pooled
 from volseg.features.samples import smoothed
 from volseg.separate.basins import Basins, find_basins
-from volseg.separate.coarse import Coarse, cell_factors, gather, pooled
-from volseg.separate.enclosure import enclosure
 from volseg.separate.graph import add_links, add_rows
 from volseg.workspace.blocks import (
     Store,

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
 from volseg.core.volume import Box, Volume
+from volseg.evidence.even.materials import nearest_level
+from volseg.evidence.mri.anatomy import FAINTEST_TISSUE, SKIN
+from volseg.evidence.protocol import Bodies, Cues, Material, Prior
 from volseg.features import filters
-from volseg.features.samples import EVEN, Weights
-from volseg.separate.anatomy import FAINTEST_TISSUE, SKIN
-from volseg.separate.coarse import Coarse
-from volseg.separate.phases import Bodies, Phases, nearest_level
+from volseg.features.coarse import Coarse
 from volseg.workspace.blocks import extent, grown, overlap, read, whole, within
 
 NAMES = ("air", "dark", "middle", "bright")
@@ -44,8 +43,8 @@ SMOOTH, LEAST_SHEET = 0.8, 1000.0
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Tissues(Phases):
-    """Air and three tissues, in a scan whose drift is undone.
+class Tissues(Prior):
+    """Air and three tissues, in a scan whose bias field is undone. It is its own prior.
 
     Attributes
     ----------
@@ -57,70 +56,82 @@ class Tissues(Phases):
         The tissue that bones are sought in: DARK where fat is suppressed, else BRIGHT.
     """
 
+    volume: Volume
+    levels: np.ndarray
+    noise: float
     depth: Coarse
     unit: float
     voxel: float
     marrow: int
 
-    likely_cut: ClassVar[tuple[float, float]] = (0.8, 0.3)
+    cut: float = 0.8
     """Walls have next to no purity, so the level at which bones part varies little."""
+    spread: float = 0.3
+    sheet: float = 1.0
 
     @property
-    def contrast(self) -> float:
+    def prior(self) -> Prior:
+        return self
+
+    @property
+    def materials(self) -> list[Material]:
+        levels = self.levels.tolist()
+        return [Material(name, levels[k], k in (DARK, self.marrow), k != AIR) for k, name in enumerate(NAMES)]
+
+    @property
+    def _middle(self) -> float:
         return float(self.levels[MIDDLE] - self.levels[AIR])
 
-    def materials(self, volume: Volume, box: Box) -> np.ndarray:
-        return self.classify(volume, box)[0]
-
-    def classify(self, volume: Volume, box: Box, weights: Weights = EVEN) -> tuple[np.ndarray, np.ndarray]:
+    def cues(self, box: Box, wanted: tuple[int, ...]) -> Cues:
+        volume = self.volume
         depth = self.depth.on(box) / np.float32(self.unit)
         if not depth.any():
-            return np.zeros(extent(box), np.uint8), np.zeros(extent(box), np.float32)
+            return Cues(np.zeros(extent(box), np.uint8))
         scale = self.unit / volume.grid.aspect
         blur, wall = self.smoothing / volume.grid.aspect, np.maximum(WALL_WIDTH * scale, THINNEST_WALL)
         near = grown(box, (filters.reach(CORE * scale) + filters.reach(RIM * scale)) * (self.marrow == DARK))
         outer = grown(near, filters.reach(wall))
         raw = _unfaded(volume, widest := grown(outer, filters.reach(blur)), FADED * scale)
         intensity = _blurred(raw, blur)
-        signal = (intensity - np.float32(self.levels[AIR])) / np.float32(self.contrast)
+        signal = (intensity - np.float32(self.levels[AIR])) / np.float32(self._middle)
         purity = self._calm(signal, wall) * (self.depth.on(near) / np.float32(SKIN * self.unit) - 1).clip(0, 1)
 
         material = nearest_level(intensity[within(box, outer)], self.levels[1:])[0] + 1
         if self.marrow == DARK:
             bone = self._dark_bone(signal[within(near, outer)], purity, scale, within(box, near))
             material = np.where(bone, np.uint8(DARK), material.clip(MIDDLE))
-        faint = raw[within(box, widest)] < self.levels[AIR] + FAINTEST_TISSUE * self.contrast
+        faint = raw[within(box, widest)] < self.levels[AIR] + FAINTEST_TISSUE * self._middle
         # Suppressed fat is as faint as the air in the outline's folds, so only without it is air sought deeper.
         material[(depth < 1) | faint & (depth < SKIN * (1 if self.marrow == DARK else 2))] = AIR
-        return material, purity[within(box, near)] ** weights.gradient
+        return Cues(material, nearness=1 - purity[within(box, near)])
 
-    def scraps(self, bodies: Bodies) -> np.ndarray:
+    def fragments(self, bodies: Bodies) -> np.ndarray:
         """Fat has the signal of marrow, but lies in streaks and sheets, and under the skin."""
         depth, size = bodies.depth / self.unit, bodies.voxels * self.voxel
         marrow = bodies.material == self.marrow
         thick = marrow & (depth > THICK)
         bony = depth > COMPACT * np.cbrt(size)
         if self.marrow == DARK and thick.any():
-            bony &= bodies.intensity < np.average(bodies.intensity[thick], weights=size[thick]) + FATTY * self.contrast
+            bony &= bodies.intensity < np.average(bodies.intensity[thick], weights=size[thick]) + FATTY * self._middle
         kept = (depth > THINNEST) & (bodies.purity > LEAST_PURITY) & (thick | bony | ~marrow)
         smooth = (bodies.material != DARK) & (bodies.purity > SMOOTH)
         asked_for = (bodies.material > DARK) & ~marrow
         return ~(kept | (smooth | asked_for) & (size > LEAST_SHEET))
 
-    def adopts(self, material: np.ndarray, intensity: np.ndarray) -> np.ndarray:
+    def adopts(self, host: np.ndarray, material: np.ndarray, intensity: np.ndarray) -> np.ndarray:
         return np.zeros(len(material), bool)
 
     @property
     def _darkest(self) -> float:
         """The dark tissue's share of the middle one's signal."""
-        return float(self.levels[DARK] - self.levels[AIR]) / self.contrast
+        return float(self.levels[DARK] - self.levels[AIR]) / self._middle
 
     def _calm(self, signal: np.ndarray, wall: np.ndarray) -> np.ndarray:
         """1 where the log signal is even, 0 where it is not: at a dark cortex, a bright membrane or a step."""
         lift = max(0.0, (self._darkest - DARK_MARROW) / (1 - DARK_MARROW)) if self.marrow == DARK else 0.0
         log = np.log(((signal - lift) / (1 - lift)).clip(0) + np.float32(BLACK))
         mean = _blurred(log, wall)
-        speckle = (self.noise / self.contrast / (1 - lift)) ** 2 * np.exp(-2 * mean)
+        speckle = (self.noise / self._middle / (1 - lift)) ** 2 * np.exp(-2 * mean)
         variance = (_blurred(log * log, wall) - mean * mean - speckle).clip(0)
         return 1 / (1 + (variance / np.float32(CALM**2)) ** STEEPNESS)
 

@@ -1,0 +1,1 @@
+"""Bone in a calibrated CT scan of a body."""

@@ -1,0 +1,1 @@
+"""Materials of even intensity: industrial CT and Micro-CT."""

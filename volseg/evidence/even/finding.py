@@ -1,0 +1,77 @@
+"""What a scan of even materials is made of, measured from its subsample."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from volseg.core.volume import Volume
+from volseg.evidence.even.end_slices import even_ends
+from volseg.evidence.even.levels import edge_width, find_levels
+from volseg.evidence.even.materials import EvenMaterials, nearest_level
+from volseg.evidence.protocol import Material
+from volseg.features.samples import SMOOTHING
+from volseg.features.subsample import Subsample, take_subsample
+from volseg.workspace.blocks import Workspace
+
+SMOOTHINGS = (SMOOTHING, 1.0, 1.6)
+"""Blurs, in voxels, that are tried until the noise is low enough."""
+LEAST_CONTRAST_TO_NOISE = 8.0
+SHARP_EDGE, SOFTEST = 3.3, 3.0
+"""Voxels over which an edge of a sharp scan rises, and the most times that which is allowed for."""
+SURROUNDS = 0.85
+"""A material that holds this share of the scan's border is the medium round the specimen."""
+STANDS_OUT = 8.0
+"""Noise levels by which specks too small to have a level of their own must differ from the background."""
+
+
+class Trial(NamedTuple):
+    """The levels and the noise that a subsample shows at one blur."""
+
+    smoothing: float
+    subsample: Subsample
+    levels: np.ndarray
+    noise: float
+
+
+def trials(volume: Volume, first: Subsample, workspace: Workspace) -> Iterator[Trial]:
+    """Ever stronger blurs, until the materials stand out of the noise. `first` is the subsample at the least."""
+    for smoothing in SMOOTHINGS:
+        subsample = first if smoothing == SMOOTHING else take_subsample(volume, smoothing, workspace)
+        yield (trial := Trial(smoothing, subsample, *find_levels(subsample)))
+        if len(trial.levels) > 1 and np.diff(trial.levels).min() > LEAST_CONTRAST_TO_NOISE * trial.noise:
+            return
+
+
+def find_materials(volume: Volume, first: Subsample, last: Trial, workspace: Workspace) -> EvenMaterials:
+    """The evidence, from the last of the `trials`."""
+    smoothing, subsample, levels, noise = last
+    if len(levels) == 1:
+        smoothing, subsample, levels = SMOOTHING, first, _with_specks(first)
+    elif (evened := even_ends(volume, levels)) is not volume:
+        volume, subsample = evened, take_subsample(evened, smoothing, workspace)
+        levels, noise = find_levels(subsample)
+    background = _background(subsample, levels)
+    materials = tuple(
+        Material(f"material {k}", level, structure=k > background) for k, level in enumerate(levels.tolist())
+    )
+    softness = float(np.clip(edge_width(subsample, levels) / SHARP_EDGE, 1, SOFTEST))
+    return EvenMaterials(volume, materials, max(smoothing, SMOOTHING * softness), noise, softness)
+
+
+def _with_specks(subsample: Subsample) -> np.ndarray:
+    """The one material's level, and that of anything darker or brighter that stands out of its noise."""
+    middle = float(np.median(subsample.intensity))
+    offsets = subsample.intensity - middle
+    limit = STANDS_OUT * 1.48 * np.median(np.abs(offsets)) + 1e-5 * abs(middle)
+    tails = offsets[offsets < -limit], offsets[offsets > limit]
+    return np.sort([middle, *(middle + np.sign(t[0]) * np.percentile(np.abs(t), 95) for t in tails if len(t) > 8)])
+
+
+def _background(subsample: Subsample, levels: np.ndarray) -> int:
+    """The darkest material, or a medium that surrounds something brighter."""
+    on_rim = np.bincount(nearest_level(subsample.intensity[subsample.rim], levels)[0], minlength=len(levels))
+    medium = int(on_rim.argmax())
+    return medium if medium < len(levels) - 1 and on_rim[medium] > SURROUNDS * on_rim.sum() else 0

@@ -1,0 +1,175 @@
+"""Each voxel goes to the nearest level, and the creases between bodies say where two meet."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from volseg.core.volume import Box, Volume
+from volseg.evidence.protocol import Bodies, Cues, Material, Prior
+from volseg.features import filters
+from volseg.features.samples import SMOOTHING, smoothed
+from volseg.features.sheets import BLUNTEST_CREASE, find_valleys, margin, spread
+from volseg.workspace.blocks import grown, within
+from volseg.workspace.parallel import kernel
+
+EDGE_REACH = 4
+"""Voxels that an edge is followed, each way, to find the two materials that meet in it."""
+PLATEAU = 0.3
+"""An edge ends where its slope falls to this share of the steepest."""
+SEAM_LENGTH = 10.0
+"""Voxels over which a crease between two bodies is carried on into their contact."""
+SEAM_STRENGTH = 20.0
+"""Nearness is 1 - e^-this on a whole sheet of creases; a contact ringed by them gets a third of that."""
+CREASE_WIDTH = 2.0
+"""Voxels to each side of a crease at which its walls are sought."""
+FAINTEST_CREASE, PLAIN_CREASE = 0.04, 0.15
+"""Shares of the contrast: how deep a crease must be to vote at all, and how much deeper for a whole vote."""
+THINNEST, LEAST_CORE = 1.25, 200
+"""A body has a core if its voxels' depths beyond the first add up to the second, in voxels."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _BlurIsNoBody(Prior):
+    """The partial volume between a darker and a brighter material has the level of one between them, but no core."""
+
+    levels: np.ndarray
+    softness: float
+
+    def fragments(self, bodies: Bodies) -> np.ndarray:
+        between = (bodies.material > 0) & (bodies.material < len(self.levels) - 1)
+        off_level = nearest_level(bodies.intensity, self.levels)[0] != bodies.material
+        coreless = (bodies.depth - THINNEST * self.softness) * bodies.voxels < LEAST_CORE * self.softness**4
+        return (between | off_level) & coreless & (bodies.contact > 0.1 * bodies.voxels / self.softness)
+
+    def adopts(self, host: np.ndarray, material: np.ndarray, intensity: np.ndarray) -> np.ndarray:
+        return (host > 0) & (intensity - self.levels[0] > 0.45 * (self.levels[host] - self.levels[0]))
+
+
+@dataclass(frozen=True, eq=False)
+class EvenMaterials:
+    """The evidence for materials of even intensity.
+
+    Attributes
+    ----------
+    smoothing, noise
+        The blur in voxels, and the noise that it leaves.
+    softness
+        How many times wider the scan's edges are than a sharp scan's. The lengths above grow with it.
+    """
+
+    volume: Volume
+    materials: Sequence[Material]
+    smoothing: float = SMOOTHING
+    noise: float = 0.0
+    softness: float = 1.0
+
+    @cached_property
+    def levels(self) -> np.ndarray:
+        return np.array([material.level for material in self.materials])
+
+    @cached_property
+    def prior(self) -> Prior:
+        return _BlurIsNoBody(spread=1.3, sheet=1, smoothing=self.smoothing, levels=self.levels, softness=self.softness)
+
+    def cues(self, box: Box, wanted: tuple[int, ...]) -> Cues:
+        aspect = self.volume.grid.aspect
+        seam_reach = (SEAM_LENGTH * self.softness / aspect).astype(int) + margin(aspect, CREASE_WIDTH * self.softness)
+        outer = grown(box, np.maximum(seam_reach * bool(wanted), self._edge_reach))
+        intensity, core = smoothed(self.volume, outer, self.smoothing), within(box, outer)
+        material, clearness = self._nearest(intensity, core)
+        if len(self.levels) == 1 or not np.isin(wanted, np.arange(material.min(), material.max() + 1)).any():
+            return Cues(material)
+        seams = self._seams(intensity, pores=wanted == (0,))[core]
+        return Cues(material, (1 + clearness) / 2, 1 - np.exp(-SEAM_STRENGTH * seams))
+
+    @property
+    def _edge_reach(self) -> int:
+        return round(EDGE_REACH * self.softness)
+
+    def _nearest(self, intensity: np.ndarray, core: Box) -> tuple[np.ndarray, np.ndarray]:
+        material, clearness = nearest_level(intensity[core], self.levels)
+        if len(self.levels) > 2:
+            between = np.flatnonzero((material > 0) & (material < len(self.levels) - 1))
+            voxels = np.arange(intensity.size, dtype=np.int32).reshape(intensity.shape)[core].ravel()[between]
+            flat = intensity.reshape(-1), material.reshape(-1), clearness.reshape(-1)
+            _take_sides(
+                between, voxels, *flat, filters.strides(intensity), self.levels.astype(np.float32), self._edge_reach
+            )
+        return material, clearness
+
+    def _seams(self, intensity: np.ndarray, pores: bool) -> np.ndarray:
+        """Creases of a darker material between two bodies of a brighter one, carried on into their contact."""
+        # Between two pores it is the other way round.
+        intensity, levels = (-intensity, -self.levels[::-1]) if pores else (intensity, self.levels)
+        aspect, step = self.volume.grid.aspect, float(np.diff(levels).min())
+        least = max(FAINTEST_CREASE * step, 2 * self.noise)
+        hollow = filters.laplacian(intensity) > least / self.softness**2
+        hollow &= intensity > float(levels[0] + 0.25 * step)
+        valleys = find_valleys(intensity, hollow, aspect, CREASE_WIDTH * self.softness, least)
+        slope = valleys.slopes * self.softness
+        # A thin dense wall stays below its level, but its steep edge tells the contrast.
+        walls = nearest_level(valleys.walls, levels)[0]
+        contrast = np.maximum(np.diff(levels, prepend=levels[0] - 1)[walls], EDGE_REACH * slope)
+        faintest = np.maximum(FAINTEST_CREASE * contrast, least)
+        rise = valleys.walls - intensity.ravel()[valleys.voxels] - BLUNTEST_CREASE * slope - faintest
+        votes = (rise / (PLAIN_CREASE * contrast)).clip(0, 1) * (walls > 0)
+        return spread(intensity, valleys, votes, aspect, SEAM_LENGTH * self.softness)
+
+
+def nearest_level(intensity: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The nearest level to each intensity, and a clearness that is 0 midway between two and 1 at or beyond a level."""
+    material, clearness = np.zeros(intensity.shape, np.uint8), np.ones(intensity.shape, np.float32)
+    for low, high in zip(levels.tolist(), levels[1:].tolist(), strict=False):
+        offset = intensity - (low + high) / 2
+        material += offset > 0
+        np.minimum(clearness, np.abs(offset, out=offset) * (2 / (high - low)), out=clearness)
+    return material, clearness
+
+
+@kernel
+def _take_sides(
+    rows: np.ndarray,
+    voxels: np.ndarray,
+    intensity: np.ndarray,
+    material: np.ndarray,
+    clearness: np.ndarray,
+    stride: np.ndarray,
+    levels: np.ndarray,
+    reach: int,
+) -> None:
+    """Give each voxel on an edge between a darker and a brighter material than its own to one of those two."""
+    for k in range(len(rows)):
+        voxel, own = voxels[k], material[rows[k]]
+        low = high = intensity[voxel]
+        for axis in range(3):
+            rise = intensity[voxel + stride[axis]] - intensity[voxel - stride[axis]]
+            uphill = stride[axis] if rise > 0 else -stride[axis]
+            if abs(rise) * reach > 0.4 * (levels[own + 1] - levels[own - 1]):
+                foot = _edge_end(intensity, voxel, -uphill, -1, abs(rise) / 2, reach)
+                top = _edge_end(intensity, voxel, uphill, 1, abs(rise) / 2, reach)
+                if top - foot > high - low:
+                    low, high = foot, top
+        darker = brighter = own
+        while darker > 0 and low < (levels[darker] + levels[darker - 1]) / 2:
+            darker -= 1
+        while brighter < len(levels) - 1 and high > (levels[brighter] + levels[brighter + 1]) / 2:
+            brighter += 1
+        if darker < own < brighter:
+            material[rows[k]], clearness[rows[k]] = brighter if intensity[voxel] > (low + high) / 2 else darker, 0.0
+
+
+@kernel
+def _edge_end(intensity: np.ndarray, voxel: int, step: int, sign: int, steepest: float, reach: int) -> float:
+    """The intensity at which an edge levels off, walking from a voxel."""
+    for _ in range(reach):
+        change = sign * (intensity[voxel + step] - intensity[voxel])
+        if change > 0:
+            voxel += step
+        if change < PLATEAU * steepest:
+            break
+        steepest = max(steepest, change)
+    return intensity[voxel]

@@ -1,0 +1,1 @@
+"""Tissue and bone in MRI."""
