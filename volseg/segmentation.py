@@ -18,10 +18,10 @@ from volseg.core.labelmap import Structure
 from volseg.core.seeds import BACKGROUND, Seed, tidy_name
 from volseg.core.volume import Box, Volume
 from volseg.evidence.narrowing import usual
+from volseg.features.basins import Basins
 from volseg.features.subsample import Histogram
 from volseg.labelmap import LabelMap
 from volseg.seeds import Seeds, as_seeds
-from volseg.separate.basins import Basins
 from volseg.separate.cuts import Cuts
 from volseg.separate.graph import MASS
 from volseg.separate.scope import Scope

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from volseg.cluster.sums import add_rows
 from volseg.core.labelmap import LabelMap
 from volseg.core.volume import Box, Grid
 from volseg.measure import moments
 from volseg.measure.colours import gaps_along_axes
 from volseg.measure.pairs import Pairs, collect_pairs
 from volseg.measure.table import Table, place_and_axes, table_of
-from volseg.separate.graph import add_rows
 from volseg.workspace.blocks import Store, Workspace, corner, overlap, read, tiles, whole
 
 WIDEST_GAP = 12

@@ -10,8 +10,9 @@ import numpy as np
 from volseg.cluster.joining import UNNAMED
 from volseg.core.volume import Box, Volume
 from volseg.evidence.protocol import Cues, Evidence, Material, Prior
-from volseg.separate.basins import NEIGHBOURS, Fields, Patch
+from volseg.features.basins import NEIGHBOURS, Patch
 from volseg.separate.depth import find_depth
+from volseg.separate.fields import Fields
 from volseg.separate.graph import DEPTH, VOXELS, Graph, Piece, assemble, piece_of
 from volseg.separate.hierarchy import SPECK, arrange
 from volseg.separate.scope import Region, Scope

@@ -9,8 +9,9 @@ import numpy as np
 
 from volseg.core.volume import Box, Grid
 from volseg.evidence.protocol import Evidence
-from volseg.separate.basins import Basins, Fields, deep_and_pure, find_basins
+from volseg.features.basins import Basins, find_basins
 from volseg.separate.depth import find_depth
+from volseg.separate.fields import Fields, deep_and_pure
 from volseg.separate.graph import Graph, build_graph
 from volseg.separate.scope import Scope
 from volseg.workspace.blocks import Store, Workspace, tiles

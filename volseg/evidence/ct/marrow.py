@@ -16,14 +16,14 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from volseg.cluster.joining import join
 from volseg.cluster.linkage import MEAN
+from volseg.cluster.sums import add_links, add_rows
 from volseg.cluster.tree import MergeTree
 from volseg.core.volume import Box, Grid, Volume
 from volseg.evidence.ct.enclosure import enclosure
 from volseg.features import filters
+from volseg.features.basins import Basins, find_basins
 from volseg.features.coarse import Coarse, cell_factors, gather, pooled
 from volseg.features.samples import smoothed
-from volseg.separate.basins import Basins, find_basins
-from volseg.separate.graph import add_links, add_rows
 from volseg.workspace.blocks import (
     Store,
     Workspace,

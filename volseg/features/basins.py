@@ -12,7 +12,6 @@ import numpy as np
 
 from volseg.core.volume import Box, Grid
 from volseg.features import filters
-from volseg.separate.depth import in_voxels
 from volseg.workspace.blocks import (
     BLOCK,
     Store,
@@ -30,35 +29,10 @@ from volseg.workspace.blocks import (
 )
 from volseg.workspace.parallel import kernel
 
-DEPTH_SMOOTHING = 0.8
-"""In voxels: evens out the steps of a distance between voxel centres, each of which would be a maximum."""
 MOST_ENDS = np.iinfo(np.uint16).max
 IN_SEAM = np.uint8(128)
 """The bit of a phase that marks a seam: an edge for depth, but part of its material otherwise."""
-CERTAIN = 250
-"""A probability of 1, as it is stored."""
 NEIGHBOURS = np.array([step for step in product((-1, 0, 1), repeat=3) if any(step)])
-
-
-class Fields(NamedTuple):
-    """What is stored of each voxel while basins are found.
-
-    Attributes
-    ----------
-    phase : uint8
-        1 + the material, or 0 where nothing is separated; plus `IN_SEAM`.
-    purity : uint8
-        0 at an edge or seam, 255 inside.
-    probability : uint8
-        Up to `CERTAIN`. Left at 0, which takes no memory, unless the prior asks for it.
-    depth : uint8
-        The distance to another phase, as `find_depth` codes it.
-    """
-
-    phase: Store
-    purity: Store
-    probability: Store
-    depth: Store
 
 
 class Patch(NamedTuple):
@@ -124,14 +98,6 @@ class Basins:
         inside = overlap(box, whole(self.ends.shape))
         keys = product(*(range(s.start // BLOCK * BLOCK, s.stop, BLOCK) for s in inside))
         return [(key, overlap(inside, tuple(slice(k, k + BLOCK) for k in key))) for key in keys]
-
-
-def deep_and_pure(fields: Fields, grid: Grid, depth_power: float, box: Box) -> np.ndarray:
-    """The density of samples: high deep inside an even region, low at edges, necks and seams."""
-    sigma = DEPTH_SMOOTHING / grid.aspect
-    wide = grown(box, filters.reach(sigma))
-    depth = filters.smooth(in_voxels(read(fields.depth, wide)), sigma)[within(box, wide)]
-    return (depth if depth_power == 1 else depth**depth_power) * read(fields.purity, box)
 
 
 def find_basins(
