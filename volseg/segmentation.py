@@ -77,7 +77,7 @@ class Segmentation(LabelMap, Correctable):
                 count(1), cut.names, cut.voxels.tolist(), materials, cut.survivals.tolist()
             )
         ]
-        self.notes = tuple(notes)
+        self.notes = (*seeds.notes, *notes)
         if not self.structures:
             blank = len(self.material_levels) == 1
             self.notes += ("No structures found" + (": the scan is blank, or one even material." if blank else "."),)

@@ -1,4 +1,7 @@
+import csv
+import io
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -6,7 +9,8 @@ import SimpleITK as sitk
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from volseg import Grid, LabelMap, Seed, Seeds, VolsegError
+from volseg import Grid, LabelMap, Seed, Seeds, VolsegError, segment
+from volseg.core.seeds import tidy_name
 from volseg.io import seed_files
 from volseg.io.seed_files import read_seeds
 
@@ -128,11 +132,101 @@ def test_bad_json_is_named(read, content, cause):
 
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
-    [("# CoordinateSystem = RAS", "", "could lie in either"), ("RAS", "2", "LPS or RAS"), ("-1.5", "x", "line 4")],
+    [
+        ("# CoordinateSystem = RAS", "", "could lie in either"),
+        ("RAS", "2", "LPS or RAS"),
+        ("-1.5", "x", "line 4"),
+        ("Background ", "femur, left", "line 6 has 15 cells"),
+        ('"fémur, left"', "fémur, left", "line 4 has 17 cells"),
+        ("-4,-5", "-4,5,-5,5", "decimal point"),
+        ("3,-4", "# CoordinateSystem = LPS\n3,-4", "line 6 contradicts"),
+    ],
 )
 def test_bad_fcsv_is_named(read, old, new, cause):
     with pytest.raises(VolsegError, match=cause):
         read(FCSV.replace(old, new).encode(), "F.fcsv")
+
+
+def test_keys_and_values_in_another_letter_case(read):
+    document = markups((-1, -1, 1), coordinatesystem="ras ", CoordinateUnits="MM", type="fiducial")
+    document["markups"][0]["controlPoints"][0]["positionStatus"] = "Defined"
+    assert read(json.dumps(document).replace("controlPoints", "controlpoints").encode()) == EXPECTED
+    assert read({"Level": 2, **OURS}).level == 2
+
+
+def test_what_is_left_out_is_named(read):
+    for seeds in (read(markups()), read(FCSV.encode(), "F.fcsv")):
+        assert seeds.notes == ("Points that the seeds file marks as not placed are left out: 'never placed'.",)
+    assert read({"markups": [{"points": OURS["points"]}]}).notes == ("The seeds file holds no points.",)
+    assert read(OURS).notes == ()
+    with pytest.raises(VolsegError, match="positionStatus of point 1 must be"):
+        read({"markups": [{"controlPoints": [{"label": "a", "position": [1, 2, 3], "positionStatus": True}]}]})
+    with pytest.raises(VolsegError, match="both"):
+        read(OURS | markups())
+
+
+def test_the_notes_reach_the_result(three_beads, tmp_path):
+    (tmp_path / "none.json").write_text('{"points": []}')
+    assert "The seeds file holds no points." in segment(three_beads, seeds=tmp_path / "none.json").notes
+
+
+def test_fcsv_as_a_spreadsheet_saves_it(read):
+    rows = list(csv.reader(FCSV.splitlines()))
+    csv.writer(text := io.StringIO()).writerows(row + [""] * (16 - len(row)) for row in rows)
+    assert read(text.getvalue().encode(), "F.fcsv") == EXPECTED
+
+
+def test_fcsv_with_a_comma_after_each_row_or_whole_numbers_with_a_point(read):
+    for text in (FCSV.replace(",\n", ",,\n").replace("0\n", "0,\n"), FCSV.replace(",2,0\n", ",2.0,0.0\n")):
+        assert read(text.encode(), "F.fcsv") == EXPECTED
+
+
+def test_only_a_newline_ends_a_row(read):
+    assert read(FCSV.replace("Background ", "a\u2028b\x0cc").encode(), "F.fcsv").points[1].name == "a b c"
+
+
+def test_strokes_of_the_scans_size_that_lie_elsewhere(tmp_path):
+    strokes = np.zeros(GRID.shape, np.uint8)
+    strokes[1, 2, 3] = 2
+    shifted = replace(GRID, origin=tuple(GRID.to_points([1, 1, 1])))
+    sitk.WriteImage(shifted.to_sitk(strokes), tmp_path / "strokes.nrrd")
+    assert read_seeds(tmp_path / "strokes.nrrd", GRID).voxels(GRID).tolist() == [[2, 3, 4]]
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        *(f"left{space}fémur-1" for space in ("\xa0", "\u202f", "\u2009", "\u3000", "\t", "  ", " \u200b ")),
+        *(f"{mark}le{mark}ft fé{mark}mur-1{mark}" for mark in "\u200b\u200c\u200d\u200e\u202c\u2060\ufeff\xad\ufe0f"),
+        "left fe\u200b\u0301mur\u20111",
+    ],
+    ids=ascii,
+)
+def test_names_that_look_alike_are_one(read, spelling):
+    seeds = read({"points": [{"name": name, "at": [1, 2, 3]} for name in ("left fémur-1", spelling)]})
+    assert [seed.name for seed in seeds.points] == ["left fémur-1"] * 2
+    assert "look alike" in seeds.notes[0]
+
+
+@pytest.mark.parametrize("name", ["استخوان\u200cبندی", "\U0001f469\u200d\u2695\ufe0f", "mm²", "Femur"], ids=ascii)
+def test_what_shows_in_a_name_stays(name):
+    assert tidy_name(name) == name
+
+
+@given(st.text(st.sampled_from("ae\u0301س \xa0\u200b\u200c\u200d\ufe0f\n")))
+def test_a_tidy_name_stays_as_it_is(name):
+    assert tidy_name(tidy_name(name)) == tidy_name(name)
+
+
+def test_a_file_of_the_first_release_opens_whole(read):
+    text = """{"version": 1, "level": -0.5, "scan": {"size": [8, 7, 6], "spacing": [0.5, 1.0, 2.0]}, "points": [
+  {"name": "左 \\"b\\"", "at": [1.5, -2.0, 3.0]},
+  {"name": "\u200b", "at": [4.0, 5.0, 6.0]}
+]}
+"""
+    seeds = read(text.encode())
+    assert seeds == Seeds((Seed('左 "b"', (1.5, -2, 3)), Seed("\\u200b", (4, 5, 6))), -0.5)
+    assert (seeds.grid.shape, seeds.grid.spacing) == (GRID.shape, GRID.spacing)
 
 
 def test_a_missing_file(tmp_path):

@@ -82,7 +82,9 @@ def test_one_undo_takes_back_a_whole_slide(beads):
         session.set_level(level)
         session.settle()
     assert len(session.labelmap) < 3
+    assert session.saver.unsaved
     session.undo()
+    assert not session.saver.unsaved
     assert session.labelmap is beads
 
 

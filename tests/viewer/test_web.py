@@ -165,6 +165,39 @@ def test_only_the_page_with_the_key_can_drive_it(served):
     assert listening == [("127.0.0.1", address.port)]
 
 
+def test_malformed_headers_are_refused_with_no_traceback(served):
+    address = urlsplit(served.url)
+
+    def status(*headers, target=f"/?{address.query}"):
+        with socket.create_connection((address.hostname, address.port), timeout=60) as connection:
+            connection.sendall("\r\n".join([f"GET {target} HTTP/1.1", *headers, "", ""]).encode("latin-1"))
+            return int(connection.makefile("rb").readline().split()[1])
+
+    host, own = f"Host: {address.netloc}", f"Origin: http://{address.netloc}"
+    assert status(host, own) == 302
+    for origin in ("http://[", "http://[::1", "null", "", "\xff\xfe", f"//{address.netloc}", "http://a:b"):
+        assert status(host, f"Origin: {origin}") == status(host, own, f"Origin: {origin}") == 403
+    for header in ("Host: [", "Host: a:b", "Host: ", "Host: \xff", "Host: a:99999"):
+        assert status(header, target="/") in (400, 403)
+        assert status(header, own) in (400, 403)
+        assert status(header) in (302, 400)
+    page = f"/index.html?{address.query}&secret=x"
+    for header in (
+        "Range: bytes=x",
+        "If-Modified-Since: \xff",
+        "Cookie: ;=;",
+        "Content-Length: x",
+        "A B",
+        "A: " * 9000,
+    ):
+        assert status(host, header, target=page) < 500
+    for target in ("/ws", "/%00", "/%ff.html", "/?key=%ff", "//["):
+        assert 400 <= status(host, target=target) < 500
+    served.send_signal(signal.SIGINT)
+    assert served.wait(60) == 0
+    assert served.stderr.read() == ""
+
+
 def test_a_port_in_use_is_named(opengl, beads):
     from volseg import VolsegError
 

@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -82,3 +83,18 @@ def test_ctrl_c_keeps_unsaved_corrections(window, until):
     assert window.process.wait(60) == 0
     assert "volseg.unsaved.seeds.json" in window.process.stderr.read()
     assert "background" in Path("volseg.unsaved.seeds.json").read_text()
+
+
+def test_it_ends_when_the_interactor_is_only_told_to_terminate(opengl, display, three_beads):
+    """That is all that the close button does on macOS."""
+    script = f"""
+import volseg
+from volseg.viewer.window import Window
+
+step = Window.step
+Window.step = lambda window: window._interactor.SetDone(True) or step(window)
+print(len(volseg.segment({str(three_beads)!r}).plot()))
+"""
+    environment = {**os.environ, "DISPLAY": display}
+    environment.pop("VTK_DEFAULT_OPENGL_WINDOW", None)
+    assert subprocess.check_output([sys.executable, "-c", script], env=environment, timeout=300).strip() == b"3"

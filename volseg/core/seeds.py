@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import unicodedata
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from volseg.core.errors import VolsegError
-from volseg.core.names import one_line
+from volseg.core.names import plain
 from volseg.core.volume import Grid
 
 BACKGROUND = "background"
@@ -18,7 +17,7 @@ BACKGROUND = "background"
 
 def tidy_name(name: str) -> str:
     """Names that look the same are the same, in memory as in a file."""
-    name = unicodedata.normalize("NFC", one_line(name)).strip()
+    name = plain(name)
     return BACKGROUND if name.casefold() == BACKGROUND else name
 
 
@@ -38,11 +37,13 @@ class Seeds:
 
     `level` is where the tree was cut when they were placed, and where it is cut again unless told otherwise.
     `grid` is that of the scan that they were placed on, if known.
+    `notes` say what their file held that is not among them, one sentence each.
     """
 
     points: tuple[Seed, ...] = ()
     level: float = 0.0
     grid: Grid | None = field(default=None, compare=False, repr=False)
+    notes: tuple[str, ...] = field(default=(), compare=False, repr=False)
 
     def __post_init__(self) -> None:
         tidy = {name: tidy_name(name) for name in {name for name, _ in self.points}}

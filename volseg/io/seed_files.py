@@ -1,31 +1,47 @@
 """Read seeds from volseg's JSON, from 3D Slicer markups or from painted strokes, and write them as JSON."""
 
 import csv
+import io
 import json
 import reprlib
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, TypeGuard
+from typing import Any, NamedTuple, TypeGuard, TypeVar
 
 import numpy as np
 
 from volseg.core.errors import VolsegError
-from volseg.core.seeds import Seed, Seeds, tidy_name
+from volseg.core.names import one_line
+from volseg.core.seeds import BACKGROUND, Seed, Seeds, tidy_name
 from volseg.core.volume import Grid
 from volseg.io.atomic import whole_or_nothing
 from volseg.io.outputs import AnyPath, check_place, extension_of
 
+T = TypeVar("T")
+
 VERSION = 1
+OWN_KEYS = {"version", "level", "scan", "checksums", "points"}
+MARKUPS_KEYS = {"markups", "type", "coordinateSystem", "coordinateUnits", "controlPoints", "position", "positionStatus"}
+KEYS = {key.lower(): key for key in (*OWN_KEYS, *MARKUPS_KEYS, "name", "at", "label")}
 MOST_PAINTED_VOXELS = 2_000_000
 """Far above any strokes; a whole segmentation given by mistake would fill the memory with points."""
 MOST_BYTES = 256 << 20
 """What that many points take as JSON."""
 SIGNS_TO_LPS = {"LPS": (1, 1, 1), "RAS": (-1, -1, 1)}
 MILLIMETRES = {"mm": 1.0, "um": 1e-3}
+IS_PLACED = {"undefined": False, "preview": False, "defined": True, "missing": False}
 FCSV_SYSTEMS = {"0": "RAS", "1": "LPS"}
 FCSV_COLUMNS = "id,x,y,z,ow,ox,oy,oz,vis,sel,lock,label,desc,associatedNodeID"
-FCSV_STATUS_COLUMN, FCSV_NOT_PLACED = 14, ("0", "1", "3")
-"""Slicer 5 adds a column that its header does not name, and writes points that were never placed."""
+FCSV_IS_PLACED = {str(number): placed for number, placed in enumerate(IS_PLACED.values())}
+"""Slicer 5 adds two columns that its header does not name. The first is the point's status."""
+
+
+class _Point(NamedTuple):
+    """As a file has it. One that was never placed has no place."""
+
+    name: str
+    at: tuple[float, float, float] | None
 
 
 def read_seeds(path: AnyPath, grid: Grid) -> Seeds:
@@ -36,14 +52,45 @@ def read_seeds(path: AnyPath, grid: Grid) -> Seeds:
     VolsegError
         If the file is malformed. The message names the point.
     """
-    file = Path(path)
-    parse = {".json": _from_json, ".fcsv": _from_fcsv}.get(file.suffix.lower())
-    if parse is None:
-        return _from_strokes(file, grid)
+    suffix = Path(path).suffix.lower()
+    if suffix == ".json":
+        return _parse(path, lambda content: _from_json(_decode(content)))
+    return _parse(path, _from_fcsv) if suffix == ".fcsv" else _from_strokes(Path(path), grid)
+
+
+def read_own_seeds(path: AnyPath) -> tuple[Seeds, dict[str, str]]:
+    """The seeds and checksums that `write_seeds` was given. Refuses a file with more, which a save would lose."""
+
+    def parse(content: bytes) -> tuple[Seeds, dict[str, str]]:
+        seeds = _from_json(document := _decode(content))
+        checksums = document.get("checksums", {})
+        if set(document) - OWN_KEYS or any(len(p) > 2 for p in document["points"]) or not isinstance(checksums, dict):
+            raise ValueError("it holds more than seeds")
+        return seeds, checksums
+
+    return _parse(path, parse)
+
+
+def write_seeds(seeds: Seeds, path: AnyPath, checksums: Mapping[str, str] | None = None) -> None:
+    """Write JSON with one point on each line. `checksums` are those of the viewer's save that the seeds belong to."""
+    extension_of(path, [".json"])
+    check_place(path)
+    points = (json.dumps({"name": name, "at": [*map(float, at)]}, ensure_ascii=False) for name, at in seeds.points)
+    head: dict[str, Any] = {"version": VERSION} | ({"level": float(seeds.level)} if seeds.level else {})
+    if seeds.grid:
+        head["scan"] = {"size": seeds.grid.shape[::-1], "spacing": seeds.grid.spacing}
+    if checksums:
+        head["checksums"] = checksums
+    text = json.dumps(head)[:-1] + ', "points": [\n' + ",\n".join(f"  {point}" for point in points) + "\n]}\n"
+    with whole_or_nothing(path) as draft:
+        draft.write_text(text, encoding="utf-8", errors="backslashreplace")
+
+
+def _parse(path: AnyPath, parse: Callable[[bytes], T]) -> T:
     try:
-        if file.stat().st_size > MOST_BYTES:
+        if Path(path).stat().st_size > MOST_BYTES:
             raise ValueError(f"it is larger than the {MOST_BYTES >> 20} MB that a seeds file may have")
-        return parse(file.read_bytes())
+        return parse(Path(path).read_bytes())
     except OSError as error:
         raise VolsegError(f"{path}: {error.strerror}") from error
     except json.JSONDecodeError as error:
@@ -56,30 +103,35 @@ def read_seeds(path: AnyPath, grid: Grid) -> Seeds:
         raise VolsegError(f"{path}: {error}") from error
 
 
-def write_seeds(seeds: Seeds, path: AnyPath) -> None:
-    """Write JSON with one point on each line."""
-    extension_of(path, [".json"])
-    check_place(path)
-    points = (json.dumps({"name": name, "at": [*map(float, at)]}, ensure_ascii=False) for name, at in seeds.points)
-    head: dict[str, Any] = {"version": VERSION} | ({"level": float(seeds.level)} if seeds.level else {})
-    if seeds.grid:
-        head["scan"] = {"size": seeds.grid.shape[::-1], "spacing": seeds.grid.spacing}
-    text = json.dumps(head)[:-1] + ', "points": [\n' + ",\n".join(f"  {point}" for point in points) + "\n]}\n"
-    with whole_or_nothing(path) as draft:
-        draft.write_text(text, encoding="utf-8", errors="backslashreplace")
+def _seeds(points: Iterable[_Point], level: float = 0.0, grid: Grid | None = None) -> Seeds:
+    """The placed points, with a note on whatever is not taken as it stands in the file."""
+    points = list(points)
+    placed = tuple(Seed(name, at) for name, at in points if at)
+    notes = [] if points or grid or level else ["The seeds file holds no points."]
+    if unplaced := [name for name, at in points if not at]:
+        notes.append(f"Points that the seeds file marks as not placed are left out: {reprlib.repr(unplaced)[1:-1]}.")
+    spellings = Counter(map(tidy_name, {seed.name for seed in placed}))
+    if alike := sorted(name for name, number in spellings.items() if number > 1 and name != BACKGROUND):
+        notes.append(f"Seed names that only look alike are taken as one: {reprlib.repr(alike)[1:-1]}.")
+    return Seeds(placed, level, grid, tuple(notes))
 
 
-def _from_json(content: bytes) -> Seeds:
-    document = json.loads(content, object_pairs_hook=_without_repeats)
+def _decode(content: bytes) -> Any:
+    return json.loads(content, object_pairs_hook=_fields)
+
+
+def _from_json(document: Any) -> Seeds:
     if isinstance(document, dict) and "markups" in document:
-        return Seeds(tuple(seed for markup in _objects(document, "markups") for seed in _from_markup(markup)))
+        if document.get("points"):
+            raise ValueError('it has both "markups" and "points"; keep one of them')
+        return _seeds(point for markup in _objects(document, "markups") for point in _from_markup(markup))
     points = _objects(document, "points")
     if document.get("version", VERSION) != VERSION:
         raise ValueError(f'"version" must be {VERSION}, not {reprlib.repr(document["version"])}')
     if not _is_number(level := document.get("level", 0)):
         raise ValueError(f'"level" must be a number, not {reprlib.repr(level)}')
-    seeds = (_seed(f"point {k}", p.get("name"), p.get("at"), SIGNS_TO_LPS["LPS"]) for k, p in enumerate(points, 1))
-    return Seeds(tuple(seeds), float(level), _grid(document["scan"]) if "scan" in document else None)
+    seeds = (_point(f"point {k}", p.get("name"), p.get("at"), SIGNS_TO_LPS["LPS"]) for k, p in enumerate(points, 1))
+    return _seeds(seeds, float(level), _grid(document["scan"]) if "scan" in document else None)
 
 
 def _grid(scan: Any) -> Grid:
@@ -89,11 +141,11 @@ def _grid(scan: Any) -> Grid:
     return Grid(size[::-1], spacing)
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """JSON lets the last of two equal keys win, which would drop a point without a word."""
+def _fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """JSON lets the last of two equal keys win, and an optional key in another letter case would pass unseen."""
     fields: dict[str, Any] = {}
     for key, value in pairs:
-        if fields.setdefault(key, value) != value:
+        if fields.setdefault(KEYS.get(key.strip().lower(), key), value) != value:
             raise ValueError(f"the key {reprlib.repr(key)} stands twice in one object")
     return fields
 
@@ -105,8 +157,8 @@ def _objects(parent: Any, key: str) -> list[dict[str, Any]]:
     return items
 
 
-def _from_markup(markup: dict[str, Any]) -> Iterator[Seed]:
-    if markup.get("type", "Fiducial") != "Fiducial":
+def _from_markup(markup: dict[str, Any]) -> Iterator[_Point]:
+    if str(markup.get("type", "Fiducial")).strip().lower() != "fiducial":
         raise ValueError(f"seeds must be a point list, not markups of type {reprlib.repr(markup['type'])}")
     unit = markup.get("coordinateUnits", "mm")
     size = _choose("coordinateUnits", unit[0] if isinstance(unit, list) and unit else unit, MILLIMETRES)
@@ -114,54 +166,68 @@ def _from_markup(markup: dict[str, Any]) -> Iterator[Seed]:
         size * sign for sign in _choose("coordinateSystem", markup.get("coordinateSystem", "LPS"), SIGNS_TO_LPS)
     )
     for number, point in enumerate(_objects({"controlPoints": []} | markup, "controlPoints"), 1):
-        if point.get("positionStatus", "defined") == "defined":
-            yield _seed(f"point {number}", point.get("label"), point.get("position"), scale)
+        if _choose(f"positionStatus of point {number}", point.get("positionStatus", "defined"), IS_PLACED):
+            yield _point(f"point {number}", point.get("label"), point.get("position"), scale)
+        else:
+            yield _Point(str(point.get("label", number)), None)
 
 
 def _from_fcsv(content: bytes) -> Seeds:
-    header = {"columns": FCSV_COLUMNS}
-    rows = csv.reader(content.decode("utf-8-sig").splitlines(keepends=True), skipinitialspace=True, strict=True)
-    points = []
+    header: dict[str, str] = {}
+    rows = csv.reader(io.StringIO(content.decode("utf-8-sig"), newline=""), skipinitialspace=True, strict=True)
+    lines, widths = [], set()
     for row in rows:
         cells = [cell.strip() for cell in row]
         if cells and cells[0].startswith("#"):
-            key, _, value = ",".join(cells).lstrip("#").partition("=")
-            header[key.strip().lower()] = value.strip(" ,")
+            key, _, value = (part.strip(" ,") for part in ",".join(cells).lstrip("#").lower().partition("="))
+            if key in ("coordinatesystem", "columns") and header.setdefault(key, value) != value:
+                raise ValueError(f"line {rows.line_num} contradicts an earlier line on the {key}; give one point list")
+            widths.add(len(cells))
         elif any(cells):
-            points.append((rows.line_num, cells))
+            lines.append((rows.line_num, cells))
     if "coordinatesystem" not in header:
         raise ValueError('it has no line "# CoordinateSystem = LPS" (or RAS), so its points could lie in either')
-    system = header["coordinatesystem"].upper()
+    system = header["coordinatesystem"]
     scale = _choose("CoordinateSystem", FCSV_SYSTEMS.get(system, system), SIGNS_TO_LPS)
-    columns = header["columns"].lower().split(",")
-    seeds = []
-    for line, cells in points:
-        if len(columns) == FCSV_STATUS_COLUMN < len(cells) and cells[FCSV_STATUS_COLUMN] in FCSV_NOT_PLACED:
-            continue
-        fields = dict(zip(columns, cells, strict=False))
-        try:
-            at = [float(fields[axis]) for axis in "xyz"]
-        except (KeyError, ValueError):
-            raise ValueError(
-                f"line {line} has no numbers x, y and z between commas: {reprlib.repr(cells[:4])}"
-            ) from None
-        seeds.append(_seed(f"line {line}", fields.get("label"), at, scale))
-    return Seeds(tuple(seeds))
+    columns = header.get("columns", FCSV_COLUMNS).split(",")
+    return _seeds(_from_row(f"line {line}", cells, columns, len(cells) in widths, scale) for line, cells in lines)
 
 
-def _choose(key: str, value: Any, choices: dict[str, Any]) -> Any:
-    if not isinstance(value, str) or value not in choices:
-        raise ValueError(f"{key} must be {' or '.join(choices)}, not {reprlib.repr(value)}")
-    return choices[value]
+def _from_row(where: str, cells: list[str], columns: list[str], padded: bool, scale: tuple[float, ...]) -> _Point:
+    """A row that is `padded` is as wide as the header, as a spreadsheet makes them all."""
+    fields, extra = dict(zip(columns, cells, strict=False)), cells[len(columns) :]
+    extra = [cell.removesuffix(".0") for cell in extra]
+    # A stray comma pushes the name, or a part of it, into the description, and the empty cells after it off the end.
+    while extra and not extra[-1] and (padded or extra[0] or not fields.get("desc")):
+        extra.pop()
+    if extra and not (len(extra) <= 2 and extra[0] in FCSV_IS_PLACED and all(map(str.isdecimal, extra))):
+        raise ValueError(
+            f"{where} has {len(cells)} cells for {len(columns)} columns: "
+            "put a name with a comma in quotes, and write numbers with a decimal point"
+        )
+    if extra and not FCSV_IS_PLACED[extra[0]]:
+        return _Point(fields.get("label", where), None)
+    try:
+        at = [float(fields[axis]) for axis in "xyz"]
+    except (KeyError, ValueError):
+        raise ValueError(f"{where} has no numbers x, y and z between commas: {reprlib.repr(cells[:4])}") from None
+    return _point(where, fields.get("label"), at, scale)
 
 
-def _seed(where: str, name: Any, at: Any, scale: tuple[float, ...]) -> Seed:
-    if type(name) not in (str, int) or not tidy_name(str(name)):
+def _choose(key: str, value: Any, choices: dict[str, T]) -> T:
+    for choice, meaning in choices.items():
+        if isinstance(value, str) and value.strip().lower() == choice.lower():
+            return meaning
+    raise ValueError(f"{key} must be {' or '.join(choices)}, not {reprlib.repr(value)}")
+
+
+def _point(where: str, name: Any, at: Any, scale: tuple[float, ...]) -> _Point:
+    if type(name) not in (str, int) or not one_line(name := str(name)).strip():
         raise ValueError(f"{where} needs a name, not {reprlib.repr(name)}")
     if not _is_triple(at):
         raise ValueError(f"{where} ({reprlib.repr(name)}) needs a place of three numbers, not {reprlib.repr(at)}")
     x, y, z = (float(value * factor) for value, factor in zip(at, scale, strict=True))
-    return Seed(str(name), (x, y, z))
+    return _Point(name if tidy_name(name) else ascii(name)[1:-1], (x, y, z))  # an invisible name is spelt out
 
 
 def _is_triple(value: Any) -> TypeGuard[Any]:
@@ -179,18 +245,16 @@ def _from_strokes(file: Path, grid: Grid) -> Seeds:
     if (count := np.count_nonzero(painted)) > MOST_PAINTED_VOXELS:
         raise VolsegError(f"{file}: {count:,} voxels are painted, and the limit is {MOST_PAINTED_VOXELS:,}")
     # Strokes may be cropped or flipped. But at the scan's size they are its voxels, whatever the editor made of the
-    # spacing, unless they say that they are turned another way.
+    # spacing, unless they say that they are turned another way or lie elsewhere.
     unplaced = not own.spacing_known or own == Grid(own.shape, own.spacing)
-    if own.shape != grid.shape or not (unplaced or np.allclose(own.direction, grid.direction, atol=1e-3)):
+    turned = not np.allclose(own.direction, grid.direction, atol=1e-3)
+    shifted = np.allclose(own.spacing, grid.spacing, 1e-3) and np.abs(grid.to_indices(own.origin)).max() > 0.5
+    if own.shape != grid.shape or (not unplaced and (turned or (shifted and any(own.origin)))):
         if grid.spacing_known and not own.spacing_known:
             raise VolsegError(f"{file} has no voxel size, and does not match the scan: {own.difference(grid)}")
         grid = own
     # A name such as "structure 2" would pass for the number of a result.
-    names = {label: name for label, name in given.items() if name != f"structure {label}"}
+    names = {label: name for label, name in given.items() if tidy_name(name) not in ("", f"structure {label}")}
     indices = np.argwhere(painted)
     labels, points = painted[tuple(indices.T)].tolist(), grid.to_points(indices).tolist()
-    return Seeds(
-        tuple(
-            Seed(names.get(label, f"seed {label}"), (x, y, z)) for label, (x, y, z) in zip(labels, points, strict=True)
-        )
-    )
+    return _seeds(_Point(names.get(k, f"seed {k}"), (x, y, z)) for k, (x, y, z) in zip(labels, points, strict=True))

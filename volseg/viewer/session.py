@@ -64,7 +64,8 @@ class Session:
         self.wanted_level: float | None = None
         self._first_click: tuple[int, np.ndarray] | None = None
         self._sliding = False
-        self._saved_points = self.segmentation.seeds.points if self.editable else ()
+        if self.editable:
+            self.message = self.saver.resume(self.segmentation) or HELP
 
     @property
     def editable(self) -> bool:
@@ -147,8 +148,8 @@ class Session:
         self._go_to(self.future.pop(), "Redone.")
 
     def save(self) -> None:
+        self.settle()
         self.message = self.saver.save(self.segmentation)
-        self._saved_points = self.segmentation.seeds.points
 
     def restyle(self, **look: object) -> None:
         self.look = replace(self.look, **look)  # type: ignore[arg-type]
@@ -184,10 +185,7 @@ class Session:
         self.restyle(hide=change.heirs(self.hidden), translucent=faded and change.heirs(faded))
         self.use(None)
         self.message, self._sliding = message, False
-        if result.seeds.points == self._saved_points:
-            self.saver.forget()
-        else:
-            self.saver.keep(result)
+        self.saver.keep(result.seeds)
 
 
 def _toggled(members: frozenset[int], labels: Collection[int]) -> frozenset[int]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import time
 from typing import NamedTuple
 
@@ -73,6 +74,8 @@ class Window:
                     time.sleep(IDLE_SECONDS)
         finally:
             self.controls.close()
+            if sys.platform == "darwin":  # a closed window stays on the screen until its events are handled
+                self._interactor.ProcessEvents()
 
     def step(self) -> bool:
         """Act on all input since the last frame, and draw the next if anything has changed."""
@@ -80,8 +83,12 @@ class Window:
         events, self._events = self._events, []
         for event in events:
             self.session.attempt(lambda: self._handle(event))  # noqa: B023 (called at once)
+        # On macOS the close button sends no ExitEvent: it only marks the interactor as done.
+        if not self.open or self._interactor.GetDone():
+            self.open = False
+            return False
         width, height = self._window.GetSize()
-        if not self.open or width < SMALLEST[0] or height < SMALLEST[1]:
+        if width < SMALLEST[0] or height < SMALLEST[1]:
             return False
         changed = self.canvas.update(Rect(WIDTH, 0, width - WIDTH, height - STATUS_HEIGHT))
         if self._side.is_stale(Rect(0, 0, WIDTH, height), content := self.panel.content(height), self.session.tool):
