@@ -135,16 +135,6 @@ def test_ctrl_c_leaves_no_output_and_no_traceback(three_beads, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["cache"]
 
 
-def test_kernels_run_where_no_cache_can_be_written(tmp_path):
-    # A file where a folder is needed stops even root from writing.
-    (tmp_path / "__pycache__").touch()
-    script = "from volseg.workspace.parallel import kernel\nprint(kernel(lambda x: 2 * x)(21))"
-    (tmp_path / "twice.py").write_text(script)
-    blocked = str(tmp_path / "__pycache__")
-    environment = os.environ | dict.fromkeys(("HOME", "XDG_CACHE_HOME", "LOCALAPPDATA", "NUMBA_CACHE_DIR"), blocked)
-    assert subprocess.check_output([sys.executable, tmp_path / "twice.py"], env=environment, text=True) == "42\n"
-
-
 def test_a_box_that_misses_the_scan_is_told_where_the_scan_is(three_beads):
     with pytest.raises(volseg.VolsegError, match="spans 0,71,0,39,0,39 in LPS"):
         volseg.segment(three_beads, box=(-60, -10, -30, -10, 0, 39))

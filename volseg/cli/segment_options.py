@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import re
-import signal
 import sys
 import threading
 from collections.abc import Mapping, Sequence
@@ -125,10 +124,6 @@ def segment_scan(volume: Volume, options: Mapping[str, Any], outputs: Sequence[s
     if not volume.in_memory:
         given.setdefault("scratch", Path(outputs[0]).parent if outputs else None)
         say("Working a block at a time, with scratch files on disk.", options)
-        # A batch system ends a job with SIGTERM, which would leave the scratch files behind.
-        for stop in {"SIGTERM", "SIGHUP"} & set(dir(signal)):
-            if signal.getsignal(signal.Signals[stop]) == signal.SIG_DFL:
-                signal.signal(signal.Signals[stop], lambda number, _: sys.exit(128 + number))
     _start_numba()
     with ExitStack() as open_bar, on_compiling(lambda: say(COMPILING, options)):
         progress = _Bars(open_bar) if sys.stderr.isatty() and not options["quiet"] else None

@@ -3,8 +3,6 @@
 import os
 import platform
 import shutil
-import signal
-import threading
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -13,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from volseg.core.errors import VolsegError
+from volseg.workspace.termination import unwinding_on_termination
 
 DRAFT_PREFIX = f".volseg-{zlib.crc32(os.fsencode(platform.node())):08x}-"
 """It stands for this machine, since only here can one tell whether the process that made a draft still runs."""
@@ -90,25 +89,6 @@ def draft_folder(parent: Path) -> Iterator[Path]:
         yield folder
     finally:
         shutil.rmtree(folder, ignore_errors=True)
-
-
-@contextmanager
-def unwinding_on_termination() -> Iterator[None]:
-    """Let SIGTERM end the process only after the block has tidied up. A program's own handler is left alone."""
-    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
-        yield
-        return
-
-    def unwind(*_: object) -> None:
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # `timeout` sends it twice
-        raise SystemExit(128 + signal.SIGTERM)
-
-    try:
-        signal.signal(signal.SIGTERM, unwind)
-        yield
-    finally:
-        if signal.signal(signal.SIGTERM, signal.SIG_DFL) == signal.SIG_IGN:
-            signal.raise_signal(signal.SIGTERM)
 
 
 def _move_in(moves: list[_Move]) -> None:

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import os
 import pickle
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from functools import lru_cache
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent import futures
+from contextlib import contextmanager, suppress
+from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -21,7 +24,9 @@ from volseg.workspace.scratch import Scratch, ScratchArray
 MOST_IN_TASK, TASKS_PER_THREAD = 16, 4
 """Blocks in a task: a few seconds of work, unless that leaves a thread too few tasks to even out the load."""
 PATIENCE = 60
-"""Seconds to wait for a cluster's first worker, or for running tasks to stop."""
+"""Seconds to wait for an answer, for a worker when there is none, or for running tasks to stop."""
+POLL = 1.0
+"""Seconds between checks, during a long wait, that the cluster can still work."""
 
 
 class ClusterWorkspace(DiskWorkspace):
@@ -38,7 +43,6 @@ class ClusterWorkspace(DiskWorkspace):
         try:
             given = isinstance(scheduler, distributed.Client)
             self.client = scheduler if given else distributed.Client(scheduler, set_as_default=False)
-            self.client.wait_for_workers(1, PATIENCE)
         except (OSError, ValueError) as error:  # a TimeoutError is an OSError
             raise VolsegError(f"cannot use the scheduler at {scheduler}: {str(error).splitlines()[0]}") from error
 
@@ -47,16 +51,20 @@ class ClusterWorkspace(DiskWorkspace):
                 return __import__("volseg").__version__, os.access(folder, os.W_OK)
             return None, False
 
-        for worker, (version, sees) in self.client.run(inspect, str(scratch.path), on_error="ignore").items():
+        with _cluster_faults("starting"):
+            self._wait(partial(self.client.wait_for_workers, 1, 2 * PATIENCE))
+            found = _answer(partial(self.client.run, inspect, str(scratch.path), on_error="ignore"), "a worker")
+            workers = _answer(partial(self.client.scheduler_info, n_workers=-1), "the scheduler")["workers"].values()
+        for worker, (version, sees) in found.items():
             if version != __version__:
                 raise VolsegError(f"the worker {worker} needs volseg {__version__}, and has {version or 'none'}")
             if not sees:
                 raise VolsegError(
                     f"the worker {worker} cannot write to {scratch.path.parent}; name a shared folder with --scratch"
                 )
-        workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
         room = THREADS_SHARE * min(
-            (w["memory_limit"] or memory.FRUGAL * w["nthreads"]) / w["nthreads"] for w in workers
+            (w["memory_limit"] / w["nthreads"] if w["memory_limit"] else memory.FRUGAL for w in workers),
+            default=memory.FRUGAL,
         )
         if room < needed:
             each = memory.gigabytes(needed / THREADS_SHARE)
@@ -67,55 +75,115 @@ class ClusterWorkspace(DiskWorkspace):
         return self if anywhere else on_threads(self.scratch, shape, self.threads, self.progress).for_reading(shape)
 
     def store(self, array: Any, target: ScratchArray) -> None:
-        array.store(target, lock=False, scheduler=self.client.get)
+        def get(graph: Any, keys: Any, **_: Any) -> Any:
+            from dask.core import flatten
+
+            tasks = _answer(partial(self.client.get, graph, keys, sync=False), "the scheduler")
+            try:
+                return self._wait(partial(self.client.gather, tasks))
+            finally:
+                self._cancel(list(flatten([tasks])))
+
+        with self._writing(), _cluster_faults("reading"):
+            array.store(target, lock=False, scheduler=get)
 
     def _map(self, stage: str, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         import cloudpickle
-        from distributed import KilledWorker, as_completed, wait
+        from distributed import as_completed  # `wait` would need a default client
 
         order = self.scratch.new_path(".pickle")
         order.write_bytes(cloudpickle.dumps(function))
-        size = max(1, min(MOST_IN_TASK, len(items) // (TASKS_PER_THREAD * self._threads())))
-        starts, tally = iter(range(0, len(items), size)), Tally(stage, len(items), self.progress)
+        tally = Tally(stage, len(items), self.progress)
         results: list[Any] = [None] * len(items)
         running: dict[Any, int] = {}
         finished = as_completed(loop=self.client.loop)
         try:
-            # Few tasks are out at a time, so results never pile up on workers, and a new worker is soon fed.
-            while True:
-                for start in islice(starts, max(0, 2 * self._threads() - len(running))):
-                    batch = pickle.dumps(items[start : start + size])  # or Dask would search it for its own objects
-                    future = self.client.submit(
-                        _run, order, batch, key=f"volseg-{order.parent.name}-{order.stem}-{start}"
-                    )
-                    running[future] = start
-                    finished.add(future)
-                if not running:
-                    return results
-                future = next(finished)
-                for place, result in enumerate(future.result(), running.pop(future)):
-                    results[place] = tally.add(result)
-        except KilledWorker as error:
-            raise VolsegError(f"workers died again and again while {stage.lower()}; see their logs") from error
-        except _gone() as error:
-            raise VolsegError(f"the cluster went away while {stage.lower()}") from error
+            with _cluster_faults(stage.lower()):
+                size = max(1, min(MOST_IN_TASK, len(items) // (TASKS_PER_THREAD * max(1, self._threads()))))
+                starts = iter(range(0, len(items), size))
+                # Few tasks are out at a time, so results never pile up on workers, and a new worker is soon fed.
+                while True:
+                    for start in islice(starts, max(0, 2 * max(1, self._threads()) - len(running))):
+                        batch = pickle.dumps(items[start : start + size])  # or Dask would search it for its own objects
+                        key = f"volseg-{order.parent.name}-{order.stem}-{start}"
+                        running[task := self.client.submit(_run, order, batch, key=key)] = start
+                        finished.add(task)
+                    if not running:
+                        return results
+                    task = self._wait(finished.__next__)
+                    for place, result in enumerate(self._wait(task.result), running.pop(task)):
+                        results[place] = tally.add(result)
         finally:
             order.unlink(missing_ok=True)
             if running:
                 with suppress(Exception):  # a task that went on would write into folders that are being removed
-                    wait(list(running), PATIENCE)
+                    if self._threads(POLL):
+                        _answer(partial(list, as_completed(running, loop=self.client.loop)), "a worker")
+                self._cancel(list(running))
 
-    def _threads(self) -> int:
-        return max(1, sum(self.client.nthreads().values()))
+    def _cancel(self, tasks: list[Any]) -> None:
+        with suppress(Exception):  # the cluster may be gone
+            _answer(partial(self.client.cancel, tasks), "the scheduler", POLL)
+
+    def _threads(self, patience: float | None = None) -> int:
+        """Of the workers that take tasks: one that is short of memory is paused."""
+        scheduler = self.client.scheduler
+        with suppress(OSError, RuntimeError):  # it cannot be reached, or the client has closed its connections
+            if scheduler and self.client.status == "running":
+                ask = partial(self.client.sync, scheduler.ncores_running)
+                return sum(_answer(ask, "the scheduler", patience).values())
+        raise futures.CancelledError
+
+    def _wait(self, call: Callable[[], Result]) -> Result:
+        """What a call gives, however long it takes, while there is a worker. Dask itself would wait for ever."""
+        outcome, last_seen = _started(call), time.monotonic()
+        while not futures.wait([outcome], POLL).done:
+            if self._threads():
+                last_seen = time.monotonic()
+            elif time.monotonic() - last_seen > PATIENCE:
+                raise _SilenceError(f"the cluster has had no running worker for {PATIENCE:g} s")
+        return outcome.result()
 
 
-def _gone() -> tuple[type[BaseException], ...]:
-    from concurrent.futures import CancelledError
+class _SilenceError(Exception):
+    """The cluster neither works nor fails."""
 
+
+def _started(call: Callable[[], Result]) -> futures.Future[Result]:
+    """A call on a thread that does not keep the program from ending."""
+    outcome: futures.Future[Result] = futures.Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(call())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return outcome
+
+
+def _answer(call: Callable[[], Result], of: str, patience: float | None = None) -> Result:
+    """What a call gives that should take a moment."""
+    if not futures.wait([outcome := _started(call)], patience or PATIENCE).done:
+        raise _SilenceError(f"{of} of the cluster has not answered for {PATIENCE:g} s")
+    return outcome.result()
+
+
+@contextmanager
+def _cluster_faults(doing: str) -> Iterator[None]:
+    from distributed import KilledWorker
     from distributed.client import ClosedClientError
     from distributed.comm import CommClosedError
 
-    return CancelledError, ClosedClientError, CommClosedError
+    try:
+        yield
+    except _SilenceError as error:
+        raise VolsegError(f"{error}, while {doing}") from error
+    except KilledWorker as error:
+        raise VolsegError(f"workers died again and again while {doing}; see their logs") from error
+    except (futures.CancelledError, ClosedClientError, CommClosedError) as error:
+        raise VolsegError(f"the cluster went away while {doing}") from error
 
 
 def _run(order: Path, batch: bytes) -> list[Any]:

@@ -6,7 +6,8 @@ import math
 import os
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from numpy.typing import DTypeLike
@@ -16,6 +17,7 @@ from volseg.workspace import memory
 from volseg.workspace.blocks import BLOCK, Item, Progress, Result, Workspace
 from volseg.workspace.parallel import usable_cores
 from volseg.workspace.scratch import Scratch, ScratchArray
+from volseg.workspace.termination import unwinding_on_termination
 
 SCRATCH_BYTES = 6
 """Per voxel, beside the scan's copy, at the fullest: phase, purity, two of depth, and the joints of bones."""
@@ -35,15 +37,21 @@ def task_bytes(shape: Sequence[int]) -> float:
 def scratch_for(shape: Sequence[int], itemsize: int, parent: str | os.PathLike[str] | None) -> Scratch:
     """A folder with room for the work on a scan."""
     padded = math.prod(n if n < BLOCK else -(-n // BLOCK) * BLOCK for n in shape)
-    # Not the temporary folder: it is often small or held in memory, and a cluster does not share it.
-    parent = parent or ("." if os.access(".", os.W_OK) else tempfile.gettempdir())
-    return Scratch(parent, padded * (itemsize + SCRATCH_BYTES))
+    needed = padded * (itemsize + SCRATCH_BYTES)
+    try:  # not the temporary folder first: it is often small or held in memory, and a cluster does not share it
+        return Scratch(parent or ".", needed)
+    except VolsegError:
+        if not parent:
+            with suppress(VolsegError):
+                return Scratch(tempfile.gettempdir(), needed)
+        raise
 
 
 def on_threads(scratch: Scratch, shape: Sequence[int], threads: int | None, progress: Progress | None) -> DiskWorkspace:
     """As many of this machine's threads as its memory has room for."""
-    memory.require(task_bytes(shape) / THREADS_SHARE, "even a block at a time, this scan")
-    room = THREADS_SHARE * memory.available_memory()
+    remedy = "name a folder on a disk with --scratch" if scratch.memory else ""
+    memory.require(scratch.memory + task_bytes(shape) / THREADS_SHARE, "even a block at a time, this scan", remedy)
+    room = THREADS_SHARE * (memory.available_memory() - scratch.memory)
     threads = max(1, min(threads or usable_cores(), int(room / task_bytes(shape))))
     return DiskWorkspace(scratch, room / threads, threads, progress)
 
@@ -82,11 +90,13 @@ class DiskWorkspace(Workspace):
 
     def store(self, array: Any, target: ScratchArray) -> None:
         """Compute a Dask array whose chunks are made of whole chunks of `target`."""
-        array.store(target, lock=False, scheduler="threads", num_workers=self.threads)
+        with self._writing(), ThreadPoolExecutor(self.threads) as pool:
+            array.store(target, lock=False, scheduler="threads", pool=pool)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
         try:
-            yield
+            with unwinding_on_termination():  # or threads would write into the folder while it is removed
+                yield
         except OSError as error:
             raise VolsegError(f"the work on disk failed: {error.strerror or error} ({self.scratch.path})") from error

@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 
 from volseg.core.errors import VolsegError
@@ -20,6 +21,12 @@ FRUGAL = 2e9
 """Bytes. Where the user has chosen a chunked format, work that needs more is done on disk even if it would fit."""
 CGROUPS = Path("/sys/fs/cgroup")
 MEMBERSHIP = Path("/proc/self/cgroup")
+CGROUP_FILES = {
+    "": (("memory.max", "memory.high"), ("anon", "shmem")),
+    "memory": (("memory.limit_in_bytes",), ("total_rss", "total_shmem")),
+}
+"""For versions 2 and 1: the limits, and what counts against them. Above `high` a process is throttled to a crawl.
+Cached files give way, except those of tmpfs, which are `shmem`."""
 
 
 def available_memory() -> float:
@@ -39,14 +46,24 @@ def _cgroup_rooms() -> Iterator[int]:
     """What is left under the limit of this process's control group, and of each that holds it (versions 1 and 2)."""
     for line in MEMBERSHIP.read_text().splitlines() if MEMBERSHIP.exists() else ():
         _, controllers, name = line.split(":", 2)
-        if controllers not in ("", "memory"):
+        if controllers not in CGROUP_FILES:
             continue
-        limit, in_use = ("memory.limit_in_bytes", "total_rss") if controllers else ("memory.max", "anon")
+        limits, in_use = CGROUP_FILES[controllers]
         group = Path(name.lstrip("/"))
-        for folder in (CGROUPS / controllers / path for path in (group, *group.parents)):
-            with suppress(OSError, ValueError, KeyError):  # not mounted here, or "max"
+        for path, limit in product((group, *group.parents), limits):
+            folder = CGROUPS / controllers / path
+            with suppress(OSError, ValueError):  # not mounted here, or "max"
                 counts = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
-                yield int((folder / limit).read_text()) - int(counts[in_use])  # cached files give way
+                yield int((folder / limit).read_text()) - sum(int(counts.get(key, 0)) for key in in_use)
+
+
+def holds_files(folder: Path) -> bool:
+    """Whether files in this folder, given by its real path, take memory in place of disk."""
+    import psutil
+
+    mounts = [mount for mount in psutil.disk_partitions(all=True) if folder.is_relative_to(mount.mountpoint)]
+    mounts.sort(key=lambda mount: len(mount.mountpoint))  # of two at one place, the later hides the earlier
+    return bool(mounts) and mounts[-1].fstype in ("tmpfs", "ramfs", "devtmpfs")
 
 
 def fits(needed: float) -> bool:

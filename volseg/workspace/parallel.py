@@ -1,13 +1,11 @@
 """Compiled kernels, and the threads that run them."""
 
 import os
-import zlib
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 Item = TypeVar("Item")
@@ -21,14 +19,10 @@ def kernel(function: Function) -> Function:
     """Compile a hot loop. Kernels release the GIL; numba's own `parallel` is unsafe under threads and forks."""
     import numba
 
-    # Numba's cache watches only the function's own file, so after an upgrade it would keep old code from the others.
-    for name in function.__code__.co_names:
-        callee = getattr(function.__globals__.get(name), "py_func", function)
-        if callee.__module__ != function.__module__:
-            function.__qualname__ += f"_{zlib.crc32(Path(callee.__code__.co_filename).read_bytes()):x}"
+    from volseg.workspace.kernel_cache import KernelCache
+
     compiled = numba.njit(function, nogil=True, error_model="numpy")
-    with suppress(RuntimeError):  # neither the install nor the home folder can be written: compile on every run
-        compiled.enable_caching()
+    compiled._cache = KernelCache(function)
     return cast(Function, compiled)
 
 

@@ -6,7 +6,6 @@ import math
 import os
 import shutil
 import socket
-import tempfile
 import weakref
 from contextlib import suppress
 from functools import cached_property
@@ -22,15 +21,22 @@ from numpy.typing import DTypeLike
 
 from volseg.core.errors import VolsegError
 from volseg.core.volume import Box
+from volseg.workspace import memory
 from volseg.workspace.blocks import BLOCK, extent, overlap, within
 from volseg.workspace.lazy import Lazy
 from volseg.workspace.memory import gigabytes
+from volseg.workspace.termination import before_termination
 
 
 class Scratch:
     """A private folder, removed when the last user lets go of it or the program ends.
 
     It is locked while in use. What a killed run left behind is therefore unlocked, and the next run removes it.
+
+    Attributes
+    ----------
+    memory
+        The bytes of memory that its files will take: none, unless it lies on a file system such as tmpfs.
     """
 
     def __init__(self, parent: str | os.PathLike[str], needed: float) -> None:
@@ -40,15 +46,21 @@ class Scratch:
             for held in parent.glob(f"{escape(prefix)}*/held"):
                 with suppress(locket.LockError, OSError), locket.lock_file(held, timeout=0):
                     shutil.rmtree(held.parent)
-            if needed > (free := shutil.disk_usage(parent).free):
+            self.memory = needed if memory.holds_files(parent) else 0
+            what = f"{parent} is held in memory, so scratch space there"
+            memory.require(self.memory, what, "name a folder on a disk with --scratch")
+            disk = shutil.disk_usage(parent)
+            if disk.total and needed > disk.free:  # ramfs has no size
                 raise VolsegError(
-                    f"this scan needs {gigabytes(needed)} of scratch space, and {parent} has {gigabytes(free)} free; "
-                    "name a folder on a larger disk with --scratch"
+                    f"this scan needs {gigabytes(needed)} of scratch space, and {parent} has {gigabytes(disk.free)} "
+                    "free; name a folder on a larger disk with --scratch"
                 )
-            self.path = Path(tempfile.mkdtemp(prefix=prefix, dir=parent))
+            # Not `mkdtemp`, which on Windows tries names for ever in a folder that cannot be written.
+            self.path = parent / f"{prefix}{os.urandom(6).hex()}"
             lock = locket.lock_file(self.path / "taken")
+            before_termination(weakref.finalize(self, _remove, self.path, os.getpid(), lock))
+            self.path.mkdir(0o700)
             lock.acquire()
-            weakref.finalize(self, _release, lock, self.path)
             if os.name == "posix":  # named only once it is locked, so that no other run can find it free
                 (self.path / "taken").rename(self.path / "held")
         except OSError as error:
@@ -59,9 +71,12 @@ class Scratch:
         return self.path / f"{next(self._numbers)}{suffix}"
 
 
-def _release(lock: Any, folder: Path) -> None:
-    lock.release()
-    shutil.rmtree(folder, ignore_errors=True)
+def _remove(folder: Path, owner: int, lock: Any = None) -> None:
+    if os.getpid() == owner:  # a forked child shares the files, and does not own them
+        if lock:
+            with suppress(locket.LockError):  # never taken
+                lock.release()
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 class ScratchArray(Lazy):
@@ -75,7 +90,7 @@ class ScratchArray(Lazy):
         self.chunks = tuple(map(min, (depth, BLOCK, BLOCK), shape))
         zarr.create_array(self.path, shape=shape, dtype=dtype, chunks=self.chunks, compressors=None, zarr_format=3)
         self._scratch = scratch
-        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+        weakref.finalize(self, _remove, self.path, os.getpid())
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if not name.startswith("_")}
