@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import numpy as np
@@ -133,3 +134,23 @@ def test_only_our_own_store_is_replaced(labelmap):
     for path in ("theirs.zarr", "ours.zarr"):
         with pytest.raises(VolsegError, match="volseg did not write"):
             labelmap.save(path)
+
+
+def test_version_0_2_nests_its_chunks_without_saying_so():
+    group = zarr.create_group("a.zarr", zarr_format=2, attributes={"multiscales": [{"datasets": [{"path": "0"}]}]})
+    nested = {"name": "v2", "separator": "/"}
+    group.create_array("0", data=VOXELS[None, None], chunks=(1, 1, 4, 4, 4), chunk_key_encoding=nested)
+    fields = json.loads(Path("a.zarr/0/.zarray").read_text())
+    del fields["dimension_separator"]
+    Path("a.zarr/0/.zarray").write_text(json.dumps(fields))
+    np.testing.assert_array_equal(volseg.load("a.zarr").array, VOXELS)
+
+
+@pytest.mark.parametrize("output", ["own", {"name": "own"}])
+def test_version_0_6_has_the_units_of_the_system_that_a_level_names(output):
+    units = {"atlas": "millimeter", "own": "nanometer"}
+    systems = [{"name": name, "axes": [{"name": n, "unit": unit} for n in "zyx"]} for name, unit in units.items()]
+    level = {"path": "0", "coordinateTransformations": [{"type": "scale", "scale": [3, 2, 1], "output": output}]}
+    ome = {"multiscales": [{"coordinateSystems": systems, "datasets": [level]}]}
+    zarr.create_group("a.zarr", attributes={"ome": ome}).create_array("0", data=VOXELS)
+    assert volseg.load("a.zarr").grid.spacing == pytest.approx((1e-6, 2e-6, 3e-6))

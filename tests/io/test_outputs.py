@@ -71,8 +71,7 @@ def read_image(path):
 
 
 @pytest.mark.parametrize("extension", IMAGES)
-def test_label_images(parts, tmp_path, extension, monkeypatch):
-    monkeypatch.setattr(write_images, "PIECE_BYTES", 1000)
+def test_label_images(parts, tmp_path, extension):
     parts.save(path := tmp_path / f"膝 labels{extension}")
     array, affine = read_image(path)
     assert np.array_equal(array, parts.labels)

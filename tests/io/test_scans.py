@@ -149,6 +149,6 @@ def test_what_is_no_label_map_of_this_scan(tmp_path, labels, shift, cause):
 
 def test_a_plain_nifti_file_needs_no_other_library(tmp_path):
     sitk.WriteImage(GRID.to_sitk(VOXELS), tmp_path / "a.nii")
-    script = "import sys, volseg; volseg.load(sys.argv[1]); print(*sys.modules)"
+    script = "import sys, volseg; volseg.load_labels(sys.argv[1]).save(sys.argv[1] + '.gz'); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", script, tmp_path / "a.nii"], text=True).split()
-    assert not {"scipy", "nibabel", "pydicom", "tifffile", "PIL", "vtkmodules"} & set(modules)
+    assert not {"SimpleITK", "nibabel", "pydicom", "tifffile", "PIL", "vtkmodules"} & set(modules)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,6 +21,16 @@ if TYPE_CHECKING:
 
 Box = tuple[slice, ...]
 """A part of an array: one slice per axis, with explicit starts and stops."""
+
+
+class StoredPlace(NamedTuple):
+    """How a file spells a grid. Labels that spell it alike lie on their scan in every program."""
+
+    format: str
+    unit: float
+    """Its length in millimetres."""
+    nifti: bytes | None
+    """A NIfTI header with the file's qform, sform and unit."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +56,8 @@ class Grid:
     origin: tuple[float, ...] = (0.0, 0.0, 0.0)
     direction: tuple[float, ...] = (1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0)
     spacing_known: bool = True
+    stored: ClassVar[StoredPlace | None] = None
+    """Set on a grid that was read from a file. It is no field, so a grid that is made from that one has none."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "shape", tuple(int(n) for n in self.shape))

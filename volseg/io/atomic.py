@@ -1,5 +1,6 @@
 """Outputs appear whole or not at all, and leave no draft behind."""
 
+import atexit
 import os
 import platform
 import shutil
@@ -87,6 +88,9 @@ def draft_folder(parent: Path) -> Iterator[Path]:
     try:
         folder.mkdir(0o777 if os.name == "nt" else 0o700)
         yield folder
+    except KeyboardInterrupt:
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)  # a thread may still be writing
+        raise
     finally:
         shutil.rmtree(folder, ignore_errors=True)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from pkgutil import resolve_name
@@ -125,6 +126,9 @@ def check_path(path: AnyPath, formats: Mapping[str, Format] = FORMATS) -> Format
     """The format of an output, once it is clear that its extension is known and its place can be written to."""
     extension = extension_of(path, formats)
     check_place(path, {".stl": _is_our_stl, ".zarr": _is_our_zarr}.get(extension))
+    # MetaImage has no quoting: it would take such a data file for a list, a pattern or another name.
+    if extension == ".mhd" and re.search(r"^(LIST|[\s=:~])|[%\x00-\x1f]", Path(path).name):
+        raise VolsegError(f"cannot write {path}: a MetaImage header cannot refer to such a name; use another, or .mha")
     if extension == ".zarr":
         import_extra("zarr", "dask")
     if extension == ".dcm":

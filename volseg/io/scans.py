@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from volseg.core.errors import VolsegError
-from volseg.core.volume import Grid, Volume
+from volseg.core.volume import Grid, StoredPlace, Volume
 from volseg.io.inputs.geometry import rectangular
 from volseg.io.inputs.opening import opened
 from volseg.io.inputs.repairs import repaired
@@ -89,6 +89,7 @@ def open_scan(path: str | PathLike[str], request: Request) -> Iterator[Source]:
         raise VolsegError("the scan's path is empty")
     with opened(file, request) as stored:
         source = rectangular(stored, labels=request.labels).noting(*notes)
+        object.__setattr__(source.grid, "stored", StoredPlace(source.format, source.unit, source.nifti_place))
         source = replace(source, grid=respaced(source.grid, request.spacing))
         yield source if source.grid.spacing_known else source.noting(UNKNOWN_SPACING)
 

@@ -16,6 +16,7 @@ from pydicom.sr.coding import Code
 from volseg.core.errors import VolsegError
 from volseg.core.names import one_line
 from volseg.core.version import __version__
+from volseg.io.inputs.source import cause_of
 
 if TYPE_CHECKING:
     from volseg.core.labelmap import LabelMap, Structure
@@ -61,7 +62,7 @@ def write_dicom_seg(labelmap: LabelMap, path: Path) -> None:
                 specific_character_set="ISO_IR 192",
             )
         except (AttributeError, KeyError, ValueError, OSError, pydicom.errors.InvalidDicomError) as error:
-            raise VolsegError(f"cannot write {path.name} for these source slices: {one_line(str(error))}") from error
+            raise VolsegError(f"cannot write {path.name} for these source slices: {cause_of(error)}") from error
         segmentation.save_as(path, enforce_file_format=True)
 
 
@@ -72,13 +73,35 @@ def _read_header(file: Path, stand_ins: dict[str, hd.UID]) -> pydicom.Dataset:
         header = pydicom.dcmread(stream, stop_before_pixels=True, force=True)
     if "ImagePositionPatient" not in header and "PerFrameFunctionalGroupsSequence" not in header:
         raise ValueError("they do not say where they lie; write .seg.nrrd or .nii.gz")
+    _mend_numbers(header)
     header.decode()
+    _share_groups(header)
     own = {keyword: header.file_meta.get(f"MediaStorage{keyword}") for keyword in ("SOPClassUID", "SOPInstanceUID")}
     for keyword, uid in (own | stand_ins).items():
         setattr(header, keyword, header.get(keyword) or uid or hd.UID())
     for keyword in MAY_BE_EMPTY:
         header.setdefault(keyword, "")
     return header
+
+
+def _mend_numbers(dataset: pydicom.Dataset) -> None:
+    """Decimal commas, which pydicom refuses."""
+    for raw in list(dataset.elements()):
+        kind = raw.VR or (pydicom.datadict.dictionary_has_tag(raw.tag) and pydicom.datadict.dictionary_VR(raw.tag))
+        if kind == "DS" and isinstance(raw, pydicom.dataelem.RawDataElement) and raw.value:
+            dataset[raw.tag] = raw._replace(value=raw.value.replace(b",", b"."))
+        elif kind == "SQ":
+            for item in dataset[raw.tag].value:
+                _mend_numbers(item)
+
+
+def _share_groups(header: pydicom.Dataset) -> None:
+    """An enhanced file may repeat its orientation and pixel size for each frame. highdicom wants them shared."""
+    if frames := header.get("PerFrameFunctionalGroupsSequence"):
+        header.SharedFunctionalGroupsSequence = header.get("SharedFunctionalGroupsSequence") or [pydicom.Dataset()]
+        for keyword in ("PlaneOrientationSequence", "PixelMeasuresSequence"):
+            if keyword in frames[0] and keyword not in header.SharedFunctionalGroupsSequence[0]:
+                header.SharedFunctionalGroupsSequence[0].add(frames[0][keyword])
 
 
 def _on_source_slices(labelmap: LabelMap, sources: list[pydicom.Dataset]) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 import struct
@@ -13,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from volseg.core.errors import VolsegError
-from volseg.core.version import __version__
 from volseg.io.outputs import STL_HEADER
 from volseg.measure.colours import linear_light
 from volseg.measure.surfaces import surfaces, unit
@@ -26,7 +24,6 @@ LONGEST_NAME = 50
 """Letters of a structure's name in a file name, which may have 255 bytes."""
 LPS_TO_GLTF = np.array([[1, 0, 0], [0, 0, 1], [0, -1, 0]])
 """glTF has Y up and Z to the front."""
-GLTF_FLOAT, GLTF_UINT32, GLTF_VERTICES, GLTF_INDICES = 5126, 5125, 34962, 34963
 
 
 def write_stl(labelmap: LabelMap, folder: Path) -> None:
@@ -46,57 +43,31 @@ def write_stl(labelmap: LabelMap, folder: Path) -> None:
 
 def write_glb(labelmap: LabelMap, path: Path) -> None:
     """One named, coloured node for each structure, in metres, with a patient upright."""
-    lists: dict[str, list[Any]] = {key: [] for key in ("nodes", "meshes", "materials", "accessors", "bufferViews")}
-    arrays: list[np.ndarray] = []
-    material_of: dict[bytes, int] = {}
-    size = 0
+    import trimesh
 
-    def add(key: str, **item: Any) -> int:
-        lists[key].append(item)
-        return len(lists[key]) - 1
-
-    def store(array: np.ndarray, **accessor: Any) -> int:
-        nonlocal size
-        kind, target, part = (
-            ("VEC3", GLTF_VERTICES, GLTF_FLOAT) if array.ndim == 2 else ("SCALAR", GLTF_INDICES, GLTF_UINT32)
-        )
-        view = add("bufferViews", buffer=0, byteOffset=size, byteLength=array.nbytes, target=target)
-        arrays.append(array)
-        size += array.nbytes
-        return add("accessors", bufferView=view, componentType=part, count=len(array), type=kind, **accessor)
-
+    scene = trimesh.Scene()
     for structure, surface in surfaces(labelmap):
-        colour = labelmap.colours[structure.label]
-        if colour.tobytes() not in material_of:
-            paint = {
-                "baseColorFactor": [*linear_light(colour).tolist(), 1],
-                "metallicFactor": 0,
-                "roughnessFactor": 0.6,
-            }
-            material_of[colour.tobytes()] = add("materials", pbrMetallicRoughness=paint)
-        points = (surface.points @ LPS_TO_GLTF.T / 1000).astype("<f4")
-        attributes = {
-            "POSITION": store(points, min=points.min(axis=0).tolist(), max=points.max(axis=0).tolist()),
-            "NORMAL": store((surface.normals() @ LPS_TO_GLTF.T).astype("<f4")),
-        }
-        indices = store(surface.triangles.astype("<u4").ravel())
-        primitive = {"attributes": attributes, "indices": indices, "material": material_of[colour.tobytes()]}
-        mesh = add("meshes", name=structure.name, primitives=[primitive])
-        add("nodes", name=structure.name, mesh=mesh, extras={"label": structure.label})
+        points, normals = surface.points @ LPS_TO_GLTF.T / 1000, surface.normals() @ LPS_TO_GLTF.T
+        mesh = trimesh.Trimesh(points, surface.triangles, vertex_normals=normals, process=False)
+        scene.add_geometry(mesh, geom_name=str(structure.label))
 
-    document: dict[str, Any] = {"asset": {"version": "2.0", "generator": f"volseg {__version__}"}}
-    if arrays:  # glTF forbids empty lists
-        document |= lists | {
-            "buffers": [{"byteLength": size}],
-            "scenes": [{"nodes": [*range(len(labelmap))]}],
-            "scene": 0,
-        }
-    text = json.dumps(document, separators=(",", ":")).encode()
-    text += b" " * (-len(text) % 4)
-    total = 20 + len(text) + (8 + size if arrays else 0)
-    if total >= 2**32:
-        raise VolsegError(f"cannot write {path.name}: these surfaces pass the 4 GB that GLB holds; use .vtp or .stl")
-    with path.open("wb") as file:
-        file.write(struct.pack("<4s3I4s", b"glTF", 2, total, len(text), b"JSON") + text)
-        if arrays:
-            file.writelines([struct.pack("<I4s", size, b"BIN"), *(array.data for array in arrays)])
+    def describe(tree: dict[str, Any]) -> None:
+        """trimesh would make names unique, and round colours in linear light, where the dark ones lie close."""
+        materials: dict[tuple[float, ...], int] = {}
+        for structure, mesh in zip(labelmap.structures, tree.get("meshes", ()), strict=True):
+            colour = tuple(linear_light(labelmap.colours[structure.label]).tolist())
+            mesh["name"], mesh["primitives"][0]["material"] = (
+                structure.name,
+                materials.setdefault(colour, len(materials)),
+            )
+        for node in tree["nodes"]:
+            if "mesh" in node:
+                structure = labelmap.structures[node["mesh"]]
+                node |= {"name": structure.name, "extras": {"label": structure.label}}
+        paints = [{"baseColorFactor": [*rgb, 1], "metallicFactor": 0, "roughnessFactor": 0.6} for rgb in materials]
+        tree |= {"materials": [{"pbrMetallicRoughness": paint} for paint in paints]} if paints else {}
+
+    try:
+        path.write_bytes(trimesh.exchange.gltf.export_glb(scene, include_normals=True, tree_postprocessor=describe))
+    except OverflowError:
+        raise VolsegError(f"cannot write {path.name}: GLB holds 4 GB of surfaces; use .vtp or .stl") from None

@@ -12,9 +12,10 @@ from zarr.codecs import ZstdCodec
 from volseg.core.version import __version__
 from volseg.core.volume import Box, Grid
 from volseg.io.inputs import ome_zarr
-from volseg.io.inputs.geometry import millimetres
 from volseg.io.pyramid import level_strides, thinned_shape
+from volseg.io.units import UNITS, kept_unit
 from volseg.workspace.blocks import BLOCK, Store, Workspace, tiles
+from volseg.workspace.parallel import thread_map
 
 if TYPE_CHECKING:
     from volseg.core.labelmap import LabelMap
@@ -25,21 +26,19 @@ MOST_COLOURS = 100_000
 
 
 def write_scan(array: Any, grid: Grid, path: Path, workspace: Workspace | None = None) -> None:
-    root = zarr.create_group(path, zarr_format=3)
-    _write_levels(array, grid, root, path, workspace or Workspace())
-    root.attrs.update(_attributes(grid, "millimeter"))
+    _write_levels(array, grid, path, workspace or Workspace())
+    _create(zarr.create_group, path, attributes=_attributes(grid))
+
+
+def _create(function: Any, path: Path, **options: Any) -> Any:
+    """Zarr writes in a thread of its own, which would go on after Ctrl-C and bring a removed draft back."""
+    return thread_map(partial(function, zarr_format=3, **options), [path])[0]
 
 
 def write_labels(labelmap: LabelMap, path: Path) -> None:
     """A label image under labels/, where viewers look for it, in an image that is a view of the same arrays."""
-    root, inner = zarr.create_group(path, zarr_format=3), f"labels/{NAME}"
-    image = root.create_group("labels", attributes={"ome": {"version": VERSION, "labels": [NAME]}}).create_group(NAME)
-    _write_levels(labelmap.store, labelmap.grid, image, path, labelmap.workspace)
-
-    scan = labelmap.volume
-    # Viewers that ignore units would put labels in millimetres far from a scan in micrometres.
-    unit = ome_zarr.unit_of(scan.files[0]) if scan and scan.format == ome_zarr.FORMAT and scan.files else None
-    unit = unit if unit and unit.endswith("meter") and millimetres(unit) else "millimeter"
+    inner = f"labels/{NAME}"
+    _write_levels(labelmap.store, labelmap.grid, path / inner, labelmap.workspace)
     described: dict[str, Any] = {"version": VERSION, "source": {"image": "../../"}}
     named = {s.label for s in labelmap.structures if s.name != f"structure {s.label}"}
     if listed := [s for rank, s in enumerate(labelmap.structures) if rank < MOST_COLOURS or s.label in named]:
@@ -47,22 +46,21 @@ def write_labels(labelmap: LabelMap, path: Path) -> None:
         described["colors"] = [{"label-value": s.label, "rgba": [*colours[s.label], 255]} for s in listed]
     if named:
         described["properties"] = [{"label-value": s.label, "name": s.name} for s in listed]
-    attributes = _attributes(labelmap.grid, unit)
-    attributes["ome"]["image-label"] = described
-    image.attrs.update(attributes)
-
-    attributes = _attributes(labelmap.grid, unit, f"{inner}/")
-    attributes["volseg"]["labels"] = inner
-    root.attrs.update(attributes)  # last: until now it does not pass for an image
+    image, root = _attributes(labelmap.grid), _attributes(labelmap.grid, f"{inner}/")
+    image["ome"]["image-label"], root["volseg"]["labels"] = described, inner
+    listing = {"ome": {"version": VERSION, "labels": [NAME]}}
+    for folder, attributes in {inner: image, "labels": listing, "": root}.items():  # until the last it is no image
+        _create(zarr.create_group, path / folder, attributes=attributes)
 
 
-def _write_levels(array: Any, grid: Grid, group: zarr.Group, path: Path, workspace: Workspace) -> None:
+def _write_levels(array: Any, grid: Grid, path: Path, workspace: Workspace) -> None:
     """Each level is made from the one before by leaving voxels out, since labels cannot be averaged."""
     strides = level_strides(grid)
     for number, stride in enumerate(strides):
         shape, step = thinned_shape(grid.shape, stride), stride // strides[max(number - 1, 0)]
-        level = group.create_array(
-            str(number),
+        level = _create(
+            zarr.create_array,
+            path / str(number),
             shape=shape,
             dtype=array.dtype,
             chunks=tuple(min(n, BLOCK) for n in shape),
@@ -80,9 +78,9 @@ def _thin(finer: Store, level: Store, step: list[int], box: Box) -> None:
     level[box] = finer[tuple(spans)][:: step[0], :: step[1], :: step[2]]
 
 
-def _attributes(grid: Grid, unit: str, folder: str = "") -> dict[str, Any]:
+def _attributes(grid: Grid, folder: str = "") -> dict[str, Any]:
     """The format has no place for a direction, so that is under a key of our own."""
-    length = (millimetres(unit) or 1) if grid.spacing_known else 1
+    length = kept_unit(grid, ome_zarr.FORMAT)
     datasets = [
         {
             "path": f"{folder}{number}",
@@ -93,7 +91,9 @@ def _attributes(grid: Grid, unit: str, folder: str = "") -> dict[str, Any]:
         }
         for number, factor in enumerate(level_strides(grid))
     ]
-    axes = [{"name": name, "type": "space", **({"unit": unit} if grid.spacing_known else {})} for name in "zyx"]
+    axes = [
+        {"name": name, "type": "space", **({"unit": UNITS[length][1]} if grid.spacing_known else {})} for name in "zyx"
+    ]
     multiscale = {"name": NAME, "type": "nearest", "metadata": {}, "axes": axes, "datasets": datasets}
     ours = {"version": __version__, **({"direction": grid.direction} if grid.spacing_known else {})}
     return {"ome": {"version": VERSION, "multiscales": [multiscale]}, "volseg": ours}

@@ -1,4 +1,5 @@
 import io
+import re
 import shutil
 
 import numpy as np
@@ -10,6 +11,7 @@ from pydicom import uid
 from scipy.spatial.transform import Rotation
 
 import volseg
+from volseg.io.inputs.source import cause_of
 
 TILTED = ((1, 0, 0), (0, np.cos(0.3), np.sin(0.3)))
 SAGITTAL = ((0, 1, 0), (0, 0, -1))
@@ -156,13 +158,13 @@ def test_an_eight_bit_first_slice(tmp_path, write_series):
 
 
 @pytest.mark.parametrize(("stored", "bits"), [("u2", 16), ("u2", 12), ("i2", 16), ("i2", 13)])
-def test_white_as_zero_reads_alike_in_both_layouts(tmp_path, write_series, stored, bits):
+def test_white_as_zero_is_only_for_display(tmp_path, write_series, ramp, stored, bits):
     def invert(dataset, _):
         dataset.set_pixel_data(dataset.pixel_array.astype(stored), "MONOCHROME1", bits)
 
     files = write_series(tmp_path / "slices", edit=invert)
     single = volseg.load(tmp_path / "slices").array
-    assert single[0, 0, 0] > single[1, 0, 0]
+    assert ramp.share_right(volseg.load(tmp_path / "slices")) == 1
     enhanced = _enhanced(files, tmp_path / "enhanced.dcm", uid.ExplicitVRLittleEndian)
     np.testing.assert_array_equal(volseg.load(enhanced).array, single)
 
@@ -242,7 +244,7 @@ def test_a_viewer_disc(tmp_path, write_series, ramp):
 def test_series_of_like_size_are_listed_and_can_be_chosen(tmp_path, write_series, refusal):
     bone = write_series(tmp_path, SeriesDescription="Knee BONE", name="a{}", SeriesInstanceUID="1.2.77")
     soft = write_series(tmp_path, range(9), SeriesDescription="Knee soft", SeriesNumber=32, name="b{}")
-    assert "--series: 2 (CT 32 x 40 x 10 Knee BONE); 32 (CT 32 x 40 x 9 Knee soft)" in refusal(tmp_path)
+    assert "--series: 2 (CT 32 x 40 x 10, axial, 0.5 x 0.75 x 5 mm); 32 (CT 32 x 40 x 9, " in refusal(tmp_path)
     assert "has no series '40'" in refusal(tmp_path, series="40")
     for wanted, files in [(2, bone), ("32", soft), ("bone", bone), ("1.2.77", bone)]:
         assert volseg.load(tmp_path, series=wanted).files == tuple(files)
@@ -399,10 +401,75 @@ def test_real_tilted_slices_lie_where_their_files_say(real_data, name):
     assert volume.array.min() >= -1024
 
 
-def test_real_multi_frame_files_in_every_encoding(real_data, monkeypatch):
+def test_real_multi_frame_files_in_every_encoding(real_data):
     files = sorted((real_data / "dicom" / "multiframe").glob("emri*"))
-    for by_pydicom in (True, False):
-        if not by_pydicom:
-            monkeypatch.setattr("volseg.io.inputs.dicom_pixels._pydicom_decodes", lambda h: not h.syntax.is_compressed)
-        for file in files:
-            np.testing.assert_array_equal(volseg.load(file).array, pydicom.dcmread(files[0]).pixel_array)
+    for file in files:
+        np.testing.assert_array_equal(volseg.load(file).array, pydicom.dcmread(files[0]).pixel_array)
+
+
+@pytest.mark.parametrize("enhanced", [False, True])
+def test_decimal_commas(tmp_path, write_series, ramp, enhanced):
+    files = write_series(tmp_path / "slices", np.arange(10) * 1.5, slope=lambda index: 0.5)
+    path = _enhanced(files, tmp_path / "a.dcm", uid.ExplicitVRLittleEndian) if enhanced else tmp_path / "slices"
+    for file in [path] if enhanced else files:
+        head, tag, pixels = file.read_bytes().partition(b"\xe0\x7f\x10\x00")
+        file.write_bytes(re.sub(rb"DS.\x00[-\d.\\]+", lambda ds: ds[0].replace(b".", b","), head) + tag + pixels)
+    assert b"0,75\\0,5" in file.read_bytes()
+    volume = volseg.load(path)
+    assert (ramp.share_right(volume), volume.grid.spacing) == (1, (0.5, 0.75, 1.5))
+    _assert_seg_comes_back(volume, tmp_path / "seg.dcm")
+
+
+def _assert_seg_comes_back(volume, path):
+    labels = (volume.array > volume.array.mean()).astype("u1")
+    volseg.LabelMap(labels, volume.grid, volume).save(path)
+    np.testing.assert_array_equal(volseg.load_labels(path, volume).labels, labels)
+
+
+def test_an_enhanced_file_that_shares_no_group_gets_its_segmentation(tmp_path, write_series):
+    dataset = pydicom.dcmread(_enhanced(write_series(tmp_path / "a"), tmp_path / "a.dcm", uid.ExplicitVRLittleEndian))
+    for frame in dataset.PerFrameFunctionalGroupsSequence:
+        frame.update(dataset.SharedFunctionalGroupsSequence[0])
+    dataset.SharedFunctionalGroupsSequence = [pydicom.Dataset()]
+    dataset.save_as(tmp_path / "a.dcm")
+    _assert_seg_comes_back(volseg.load(tmp_path / "a.dcm"), tmp_path / "seg.dcm")
+
+
+@pytest.mark.parametrize(("keyword", "dtype"), [("FloatPixelData", "<f4"), ("DoubleFloatPixelData", "<f8")])
+def test_float_pixels(tmp_path, write_series, ramp, keyword, dtype):
+    def to_float(dataset, _):
+        dataset.update({keyword: dataset.pixel_array.astype(dtype).tobytes(), "BitsAllocated": 8 * int(dtype[2])})
+        del dataset.PixelData, dataset.BitsStored, dataset.HighBit, dataset.PixelRepresentation
+
+    write_series(tmp_path, edit=to_float, SOPClassUID=uid.ParametricMapStorage)
+    volume = volseg.load(tmp_path)
+    assert (ramp.share_right(volume), volume.array.dtype) == (1, np.float32)
+
+
+@pytest.mark.parametrize(
+    ("maker", "kind", "count"),
+    [
+        ("", "MOSAIC", None),
+        ("", "VFRAME", None),
+        ("SIEMENS", "M", (0x0019100A, "US")),
+        ("UIH", "M", (0x00651050, "DS")),
+    ],
+)
+def test_mosaics_are_refused(tmp_path, write_series, refusal, maker, kind, count):
+    options = {"Modality": "MR", "Manufacturer": maker, "ImageType": ["ORIGINAL", "PRIMARY", kind]}
+    write_series(tmp_path, [0, 0, 0], edit=lambda dataset, _: count and dataset.add_new(*count, 16), **options)
+    assert "mosaic" in refusal(tmp_path)
+
+
+def test_no_free_text_reaches_a_message(tmp_path, write_series, refusal):
+    write_series(tmp_path, Modality="JANE", SeriesDescription="Jane")
+    volume = volseg.load(tmp_path)
+    write_series(tmp_path, Modality="JANE", SeriesDescription="Jane", name="b{}")
+    quoted = cause_of(ValueError("could not convert 'Jane O'Doe' to a number"))
+    assert "jane" not in f"{volume.modality} {volume.notes} {refusal(tmp_path)} {quoted}".lower()
+
+
+def test_missing_slices_are_located(tmp_path, write_series):
+    write_series(tmp_path, [0, 2, 4, 10, 12, 14, 18])
+    note = volseg.load(tmp_path).notes[1]
+    assert note.endswith("between slices 3 and 4, at 5 and 11 mm; between slices 6 and 7, at 15 and 19 mm.")

@@ -23,11 +23,6 @@ damage = st.lists(
 fuzzed = settings(max_examples=80, deadline=10_000)
 
 
-@pytest.fixture(autouse=True)
-def nothing_printed():
-    """libtiff may add a line of their own about damage in the middle of a file."""
-
-
 @contextmanager
 def scratch():
     with tempfile.TemporaryDirectory() as folder:

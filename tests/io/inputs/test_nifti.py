@@ -151,3 +151,21 @@ def test_a_header_that_claims_too_much(tmp_path, voxels, refusal, name):
 def test_a_bare_array_has_no_voxel_size(tmp_path, voxels):
     nib.save(nib.Nifti1Image(voxels.T, np.eye(4)), tmp_path / "a.nii")
     assert not volseg.load(tmp_path / "a.nii").grid.spacing_known
+
+
+@pytest.mark.parametrize(("pixdim", "size"), [((0, 0, 0), None), ((2, 2, 0), (2, 2, 2)), ((2, 2, np.nan), (2, 2, 2))])
+@pytest.mark.parametrize("qform_code", [0, 1])
+def test_a_size_that_is_not_known(tmp_path, voxels, pixdim, size, qform_code):
+    data = bytearray(nib.Nifti1Image(voxels.T, None).to_bytes())
+    struct.pack_into("<3f", data, 80, *pixdim)
+    struct.pack_into("<h", data, 252, qform_code)
+    (tmp_path / "a.nii").write_bytes(data)
+    volume = volseg.load(tmp_path / "a.nii")
+    assert (volume.grid.spacing if volume.grid.spacing_known else None) == size
+    assert "--spacing" in volume.notes[0]
+
+
+def test_grey_saved_as_rgb(tmp_path, voxels):
+    rgb = np.repeat(voxels.T.astype("u1")[..., None], 3, -1).copy().view([(name, "u1") for name in "RGB"])[..., 0]
+    nib.save(nib.Nifti1Image(rgb, affine_of()), tmp_path / "a.nii")
+    np.testing.assert_array_equal(volseg.load(tmp_path / "a.nii").array, voxels.astype("u1"))

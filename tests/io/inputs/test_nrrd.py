@@ -1,3 +1,4 @@
+import bz2
 import gzip
 
 import numpy as np
@@ -74,3 +75,52 @@ def test_slicer_layers_are_flattened(tmp_path):
     labelmap = volseg.load_labels(write(tmp_path / "a.seg.nrrd", layers, *lines, *names))
     assert labelmap.labels.ravel().tolist() == [1, 2, 2, 0]
     assert [structure.name for structure in labelmap.structures] == ["femur", "tumour"]
+
+
+@pytest.mark.parametrize("spacings", ["1,5 1,5 2,5", "1.5,1.5,2.5", "1.5\t1.5  2.5 "])
+def test_numbers_as_people_type_them(tmp_path, voxels, spacings):
+    voxels.tofile(tmp_path / "a.raw")
+    path = write(tmp_path / "a.nhdr", voxels, f"Spacings: {spacings}", "data file: a.raw", data=b"")
+    path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"gzip", b"raw").strip().replace(b"\n", b"\r\n"))
+    assert volseg.load(path).grid.spacing == (1.5, 1.5, 2.5)
+
+
+def test_decimal_commas_in_a_vector_are_refused(tmp_path, voxels, refusal):
+    lines = "space: LPS", "space directions: (0,8,0,0) (0,0,8,0) (0,0,1,5)"
+    assert "decimal point" in refusal(write(tmp_path / "a.nrrd", voxels, *lines))
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["spacings: 0.5 0.5 nan"],
+        ["spacings: 0.5 0.5 0"],
+        ["space: LPS", "space directions: (0.5,0,0) (0,0.5,0) none"],
+        ["space: LPS", "space directions: (0.5,0,0) (0,0.5,0) (0,0,0)"],
+    ],
+)
+def test_no_distance_between_slices(tmp_path, voxels, lines):
+    volume = volseg.load(write(tmp_path / "a.nrrd", voxels, *lines))
+    np.testing.assert_array_equal(volume.grid.affine, np.diag([0.5, 0.5, 0.5, 1]))
+    assert "taken to be cubes" in volume.notes[0]
+
+
+def test_ways_to_store_the_voxels(tmp_path, voxels):
+    plain, path = voxels.tobytes(), tmp_path / "a.nrrd"
+    for number, plane in enumerate(voxels):
+        plane.tofile(tmp_path / f"s{number}")
+    for data, *lines in [
+        (bz2.compress(plain), "encoding: bzip2"),
+        (gzip.compress(b"abc" + plain) + b"\n", "byte skip: 3"),
+        (b"one\ntwo\nabc" + plain, "encoding: raw", "line skip: 2", "byte skip: 3"),
+        (b"abc" + plain, "encoding: raw", "byte skip: -1"),
+        (voxels.astype(">u2").tobytes(), "encoding: raw", "endian: big"),
+    ]:
+        np.testing.assert_array_equal(volseg.load(write(path, voxels, *lines, data=data)).array, voxels)
+    for data, lines in [
+        (plain.hex().encode(), b"hex"),
+        (" ".join(map(str, voxels.ravel())).encode(), b"ascii"),
+        (b"", b"raw\ndata file: s%d 0 11 1"),
+    ]:
+        path.write_bytes(write(path, voxels, data=data).read_bytes().replace(b"gzip", lines))
+        np.testing.assert_array_equal(volseg.load(path).array, voxels)

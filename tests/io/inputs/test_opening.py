@@ -56,7 +56,7 @@ def test_slices_can_be_read_by_range(tmp_path, voxels, name):
     write(tmp_path / name, voxels)
     with open_scan(tmp_path / name, Request()) as source:
         assert (source.grid.shape, source.dtype) == (voxels.shape, voxels.dtype)
-        assert source.by_range == (name in ("a.nii", "a.mha", "a.mhd", "a.npy", "a.tif"))
+        assert source.by_range == (name in ("a.nii", "a.nrrd", "a.nhdr", "a.mha", "a.mhd", "a.npy", "a.tif"))
         np.testing.assert_array_equal(source.read(3, 8), voxels[3:8])
 
 

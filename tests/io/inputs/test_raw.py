@@ -67,3 +67,17 @@ def test_npy_frames_and_pickles(tmp_path, voxels, refusal):
     np.testing.assert_array_equal(volseg.load(tmp_path / "a.npy", frame=1).array, voxels)
     np.save(tmp_path / "b.npy", voxels.astype(object))
     assert "objects" in refusal(tmp_path / "b.npy")
+
+
+@pytest.mark.parametrize("order", "<>")
+@pytest.mark.parametrize(
+    ("kind", "top"), [("u2", 1), ("i2", 100), ("u2", 255), ("i2", 32767), ("i4", 3000), ("f4", 1), ("f8", 255)]
+)
+def test_the_byte_order_of_a_mask_with_a_blank_middle(tmp_path, order, kind, top):
+    scan = np.zeros((90, 90, 90), order + kind)
+    scan[2:20, 10:50, 10:50] = top
+    scan.tofile(tmp_path / "a.raw")
+    volume = volseg.load(tmp_path / "a.raw", shape=scan.shape, dtype=kind, spacing=1)
+    if (order, top) != (">", 32767):  # which cannot be told from -129
+        np.testing.assert_array_equal(volume.array, scan)
+        assert bool(volume.notes) != scan.dtype.isnative

@@ -114,3 +114,43 @@ def test_lzw_with_white_as_zero_reads_like_any_other(tmp_path, voxels):
     for compression in ("raw", "tiff_lzw"):
         _by_pillow(tmp_path / "a.tif", grey, compression=compression, tiffinfo={262: 0})
         np.testing.assert_array_equal(volseg.load(tmp_path / "a.tif").array, grey)
+
+
+@pytest.mark.parametrize(
+    ("calibration", "meaning"),
+    [
+        ({"cf": 0, "c0": -32768.0, "c1": 1.0}, lambda v: (v - 32768.0).astype("i2")),
+        ({"cf": 0, "c0": "-1000,5", "c1": 0.5}, lambda v: (v / 2 - 1000.5).astype("f4")),
+        ({"cf": 1, "c0": 1, "c1": 0, "c2": 0.25}, lambda v: (1 + (v / 2) ** 2).astype("f4")),
+        ({"cf": 21}, lambda v: v),
+    ],
+)
+def test_imagej_calibration(tmp_path, voxels, calibration, meaning):
+    (folder := tmp_path / "slices").mkdir()
+    for path, array in [(tmp_path / "a.tif", voxels), *((folder / f"{k}.tif", v) for k, v in enumerate(voxels))]:
+        tifffile.imwrite(path, array, imagej=True, metadata=calibration)
+    for volume in map(volseg.load, (tmp_path / "a.tif", folder)):
+        np.testing.assert_array_equal(volume.array, meaning(voxels), strict=True)
+        assert ("not applied" in volume.notes[0]) == (calibration["cf"] == 21)
+
+
+@pytest.mark.parametrize(("unit", "spacing"), [("um", (5, 2.5, 0.0015)), ("mm", (0.5, 0.25, 1.5))])
+def test_a_resolution_in_centimetres_is_read_as_imagej_does(tmp_path, voxels, unit, spacing):
+    options = {"resolution": (2, 4), "resolutionunit": "CENTIMETER", "metadata": {"unit": unit, "spacing": "1,5"}}
+    tifffile.imwrite(tmp_path / "a.tif", voxels, imagej=True, **options)
+    assert volseg.load(tmp_path / "a.tif").grid.spacing == pytest.approx(spacing)
+
+
+@pytest.mark.parametrize("compression", [None, "lzw", "zstd", "packbits", "png"])
+def test_compression_does_not_change_what_a_palette_means(tmp_path, voxels, compression):
+    palette = np.random.default_rng(0).integers(0, 2**16, (3, 256), "u2")
+    tifffile.imwrite(tmp_path / "a.tif", voxels.astype("u1"), colormap=palette, compression=compression)
+    np.testing.assert_array_equal(volseg.load(tmp_path / "a.tif").array, voxels.astype("u1"))
+
+
+def test_the_names_of_images_are_matched_and_never_printed(tmp_path, voxels, refusal):
+    with tifffile.TiffWriter(tmp_path / "a.ome.tif") as writer:
+        for name, array in {"Doe left": voxels * 0, "Doe right": voxels}.items():
+            writer.write(array, metadata={"axes": "ZYX", "Name": name})
+    assert "Doe" not in refusal(tmp_path / "a.ome.tif")
+    np.testing.assert_array_equal(volseg.load(tmp_path / "a.ome.tif", series="right").array, voxels)

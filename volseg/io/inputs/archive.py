@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from volseg.core.errors import VolsegError
+from volseg.io.atomic import unwinding_on_termination
 from volseg.io.inputs.blocks import head_of
 from volseg.io.inputs.folders import MOST_FILES
 from volseg.io.inputs.source import FileError
@@ -23,7 +24,11 @@ def unpacked(path: Path) -> Iterator[Path]:
     """A temporary folder with an archive's files. Errors name them as if they were still inside it."""
     if not zipfile.is_zipfile(path):
         raise VolsegError("is cut off" if head_of(path, 2) == b"PK" else "is not a zip file")
-    with zipfile.ZipFile(path) as archive, tempfile.TemporaryDirectory(prefix="volseg-") as folder:
+    with (
+        unwinding_on_termination(),
+        zipfile.ZipFile(path) as archive,
+        tempfile.TemporaryDirectory(prefix="volseg-") as folder,
+    ):
         members = archive.infolist()
         total = sum(member.file_size for member in members)
         limit = min(MOST_BYTES, max(ALWAYS_FINE_BYTES, MOST_GROWTH * path.stat().st_size))

@@ -1,22 +1,28 @@
-"""Voxels that lie one after another in a file, plain or compressed."""
+"""Voxels that lie one after another in a file, plain or compressed, as in NIfTI, NRRD, MetaImage and raw files.
 
-import gzip
+Libraries read those headers. The voxels are read here, because ITK reads on through a cut or damaged stream, turns
+NaN into 0 (water, in a CT), opens only names in UTF-8, and cannot read a part of a NRRD file.
+"""
+
+import bz2
 import math
-import struct
-import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, BinaryIO, Literal
 
 import numpy as np
 
 from volseg.core.errors import VolsegError
-from volseg.io.inputs.source import SLAB_BYTES
+from volseg.core.volume import Grid
+from volseg.io.inputs.choosing import check_axes, choose_frame, frame_notes
+from volseg.io.inputs.source import Source, check_memory
 
-GZIP_MAGIC = b"\x1f\x8b"
-MOST_DEFLATED = 1032
-"""The most that deflate can shrink anything."""
-PIECE_BYTES = 1 << 14
-"""Compressed bytes to test at a time. They may unpack to a thousand times as many."""
+Packing = Literal["deflate", "bzip2"] | None
+MOST_SHRUNK = {None: 1, "deflate": 1032, "bzip2": 2 * 10**6}
+"""The most that each can shrink anything."""
+PIECE_BYTES = 1 << 15
+"""Compressed bytes to unpack at a time."""
 
 
 def head_of(path: Path, count: int) -> bytes:
@@ -24,55 +30,95 @@ def head_of(path: Path, count: int) -> bytes:
         return file.read(count)
 
 
-def tail_of(path: Path, count: int) -> bytes:
-    with path.open("rb") as file:
-        file.seek(max(0, path.stat().st_size - count))
-        return file.read()
-
-
-def check_length(path: Path, needed: int, *, deflated: bool = False) -> None:
+def check_length(path: Path, needed: int, packing: Packing = None) -> None:
     """Refuse a file that cannot hold what its header claims, before anything is allocated."""
     size = path.stat().st_size
-    if size * (MOST_DEFLATED if deflated else 1) < needed:
+    if size * MOST_SHRUNK[packing] < needed:
         raise VolsegError(f"is cut off: its header claims {needed:,} bytes, and {path.name} has {size:,}")
 
 
-def block_reader(
-    path: Path, offset: int, dtype: np.dtype, shape: tuple[int, ...], *, gzipped: bool = False
-) -> Callable[[int, int], np.ndarray]:
-    """A function that reads a range along the first axis of an array that begins at a byte offset."""
-    stride = math.prod(shape[1:]) * dtype.itemsize
-    check_length(path, offset + shape[0] * stride, deflated=gzipped)
+@dataclass(frozen=True)
+class Block:
+    """An array in a file.
 
-    def slices(start: int, stop: int) -> np.ndarray:
-        data = np.empty((stop - start) * stride, np.uint8)
-        with gzip.open(path) if gzipped else path.open("rb") as file:
-            file.seek(offset + start * stride)
-            for first in range(0, data.size, SLAB_BYTES):  # gzip makes a copy of each piece
-                piece = data[first : first + SLAB_BYTES]
-                if file.readinto(piece.data) < piece.size:
-                    raise EOFError
-            while gzipped and file.read(SLAB_BYTES):  # its checksum is tested at the end
-                pass
-        return data.view(dtype).reshape(stop - start, *shape[1:])
+    Attributes
+    ----------
+    offset, skip
+        Where it begins in the file, and how many bytes go before it once it is unpacked.
+    shape
+        With the slowest axis first.
+    decode
+        For an array that is stored in some other way: a function that reads all of it.
+    """
 
-    return slices
+    path: Path
+    offset: int
+    dtype: np.dtype
+    shape: tuple[int, ...]
+    packing: Packing = None
+    skip: int = 0
+    decode: Callable[[], np.ndarray] | None = None
+
+    def __post_init__(self) -> None:
+        check_axes(self.shape)
+        if not self.decode:
+            needed = self.offset + self.skip + math.prod(self.shape) * self.dtype.itemsize
+            check_length(self.path, needed, self.packing)
+
+    def read(self, first: int, count: int) -> np.ndarray:
+        """Some values in a row."""
+        check_memory(self.shape if self.decode else (count,), self.dtype)
+        if self.decode:
+            return self.decode().ravel()[first : first + count]
+        data, skip = np.empty(count * self.dtype.itemsize, np.uint8), self.skip + first * self.dtype.itemsize
+        with self.path.open("rb") as file:
+            file.seek(self.offset + (0 if self.packing else skip))
+            if self.packing:
+                _unpack(file, self.packing, skip, data)
+            elif file.readinto(data.data) < data.size:
+                raise EOFError
+        return data.view(self.dtype)
+
+    def source(
+        self,
+        format: str,
+        header: Path,
+        frame: int | None,
+        spatial: Sequence[int] = (-3, -2, -1),
+        merge: Callable[[np.ndarray], np.ndarray] | None = None,
+    ) -> Source:
+        """The scan along three axes, with no place yet. The other axes are frames.
+
+        With `merge`, those that run faster than z are not: it makes one value of them, which it gets on a last axis.
+        """
+        z, y, x = (axis % len(self.shape) for axis in spatial)
+        grid = Grid((self.shape[z], self.shape[y], self.shape[x]), spacing_known=False)
+        stride = math.prod(self.shape[z + 1 :])
+        channels = 1 if merge else stride // math.prod(grid.shape[1:])
+        count = math.prod(self.shape[:z]) * channels
+        volume, channel = divmod(frame := choose_frame(count, frame), channels)
+
+        def slices(start: int, stop: int) -> np.ndarray:
+            values = self.read((volume * grid.shape[0] + start) * stride, (stop - start) * stride)
+            values = np.moveaxis(values.reshape(-1, *self.shape[z + 1 :]), (y - z, x - z), (1, 2))
+            values = values.reshape(*values.shape[:3], -1)
+            return merge(values) if merge else values[..., channel]
+
+        files, by_range = tuple(dict.fromkeys([header, self.path])), not (self.packing or self.decode)
+        return Source(format, files, grid, self.dtype, slices, by_range, placed=False, notes=frame_notes(count, frame))
 
 
-def is_gzip_of(path: Path, array: np.ndarray, header: bytes = b"") -> bool:
-    """Whether a file ends with gzip's checksum of these bytes: far quicker than unpacking it a second time."""
-    return struct.pack("<I", zlib.crc32(np.ascontiguousarray(array).data, zlib.crc32(header))) == tail_of(path, 8)[:4]
+def _unpack(file: BinaryIO, packing: Packing, skip: int, data: np.ndarray) -> None:
+    """Fill `data` from streams that follow each other. Each is read to its end, where its checksum is."""
+    from zlib_ng import zlib_ng
 
-
-def check_stream(path: Path, offset: int, needed: int) -> None:
-    """Refuse a zlib or gzip stream that fails its checksum, or unpacks to too few bytes."""
-    length, piece = 0, b""
-    with path.open("rb") as file:
-        file.seek(offset)
-        while length < needed:  # gzip streams may follow each other
-            stream = zlib.decompressobj(zlib.MAX_WBITS | 32)
-            while not stream.eof:
-                if not (piece := piece or file.read(PIECE_BYTES)):
-                    raise EOFError
-                length += len(stream.decompress(piece))
-                piece = stream.unused_data
+    position, piece = -skip, b""
+    while position < data.size:
+        stream: Any = bz2.BZ2Decompressor() if packing == "bzip2" else zlib_ng.decompressobj(zlib_ng.MAX_WBITS | 32)
+        while not stream.eof:
+            if not (piece := piece or file.read(PIECE_BYTES)):
+                raise EOFError
+            unpacked, piece = np.frombuffer(stream.decompress(piece), np.uint8), stream.unused_data
+            wanted = unpacked[max(0, -position) : max(0, data.size - position)]
+            data[max(0, position) :][: wanted.size] = wanted
+            position += unpacked.size

@@ -6,6 +6,7 @@ from typing import TypeVar
 import numpy as np
 
 from volseg.core.errors import VolsegError
+from volseg.core.names import one_line
 from volseg.io.inputs.source import by, check_size
 
 Item = TypeVar("Item")
@@ -22,7 +23,11 @@ def listing(items: list[str], separator: str = ", ") -> str:
 
 
 def choose_series(
-    options: Mapping[str, tuple[str, Item]], wanted: str | int | None, main: str | None = None, what: str = "series"
+    options: Mapping[str, tuple[str, Item]],
+    wanted: str | int | None,
+    main: str | None = None,
+    what: str = "series",
+    free_text: Mapping[str, str] | None = None,
 ) -> str:
     """The key of the option that the user asked for, or else of the main or only one.
 
@@ -32,6 +37,8 @@ def choose_series(
         For each key, a description and the thing itself.
     wanted
         A key, or a part of one key or description.
+    free_text
+        More to match for each key. It is never printed, since it may name the patient.
     """
     if wanted is None:
         matches = list(options) if main is None else [main]
@@ -40,12 +47,13 @@ def choose_series(
     else:
         text = str(wanted).casefold()
         searchable = {} if text.isdecimal() else options  # a number would match the sizes in descriptions
-        matches = [key for key, (words, _) in searchable.items() if text in f"{key} {words}".casefold()]
+        words = {key: f"{key} {options[key][0]} {(free_text or {}).get(key, '')}" for key in searchable}
+        matches = [key for key in words if text in words[key].casefold()]
     if len(matches) == 1:
         return matches[0]
     choices = listing([f"{key} ({options[key][0]})" for key in matches or options], "; ")
     problem = f"holds {len(matches)} {what}" if matches else f"has no series {wanted!r}"
-    raise VolsegError(f"{problem}; choose one with --series: {choices}")
+    raise VolsegError(f"{problem}; choose one with --series: {one_line(choices)}")
 
 
 def choose_frame(count: int, frame: int | None) -> int:

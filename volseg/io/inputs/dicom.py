@@ -12,7 +12,7 @@ from volseg.core.errors import VolsegError
 from volseg.io.inputs.blocks import head_of
 from volseg.io.inputs.choosing import choose_series, listing
 from volseg.io.inputs.dicom_headers import Header, Image
-from volseg.io.inputs.dicom_series import by_position, open_series
+from volseg.io.inputs.dicom_series import axes_of, by_position, open_series
 from volseg.io.inputs.folders import is_dicom
 from volseg.io.inputs.numbering import skeleton
 from volseg.io.inputs.source import FileError, Request, Source, blaming, by
@@ -45,8 +45,8 @@ class _Series:
         """Why it is no scan, whatever its size."""
         if self.header.text("PhotometricInterpretation") not in ("MONOCHROME1", "MONOCHROME2", ""):
             return "in colour"
-        if "MOSAIC" in self.header.text("ImageType"):
-            return "a Siemens mosaic; convert it with dcm2niix"
+        if self.header.is_mosaic:
+            return "a mosaic of slices; convert it with dcm2niix"
         return "a segmentation; read it as labels" if self.header.text("Modality") == "SEG" else None
 
     @property
@@ -60,7 +60,17 @@ class _Series:
     @property
     def summary(self) -> str:
         """With no free text, which may name the patient: notes end up in reports."""
-        return f"{self.header.text('Modality')} {by((*self.header.plane[::-1], self.slices))}".strip()
+        return f"{self.header.modality or ''} {by((*self.header.plane[::-1], self.slices))}".strip()
+
+    @property
+    def details(self) -> str:
+        """What tells series of one size apart."""
+        first, parts = self.images[0], [self.summary]
+        if first.orientation:
+            parts.append(("sagittal", "coronal", "axial")[abs(axes_of(first)[2]).argmax()])
+        if first.pixel:
+            parts.append(f"{by((*first.pixel, first.depth) if first.depth else first.pixel)} mm")
+        return ", ".join(parts + ["derived"] * ("DERIVED" in self.header.text("ImageType")))
 
 
 def open_files(files: Iterable[Path], request: Request, named: Path | None = None) -> Source | None:
@@ -84,12 +94,11 @@ def open_files(files: Iterable[Path], request: Request, named: Path | None = Non
             cut = any(header.path == named for header in headers)
             raise VolsegError("is cut off" if cut else "is a DICOM file that holds no image")
         main = _main(own) if len(own) > 1 else own[0]
-    options = {
-        key: (f"{s.summary} {s.header.dataset.get('SeriesDescription') or ''}".strip(), s) for key, s in keys.items()
-    }
+    options = {key: (series.details, series) for key, series in keys.items()}
+    descriptions = {key: str(series.header.dataset.get("SeriesDescription") or "") for key, series in keys.items()}
     wanted = next((key for key, s in keys.items() if s.header.text("SeriesInstanceUID") == request.series), None)
     main_key = next((key for key, series in keys.items() if series is main), None)
-    key = choose_series(options, wanted or request.series, main_key)
+    key = choose_series(options, wanted or request.series, main_key, free_text=descriptions)
     series = keys[key]
     if series.flaw:
         raise VolsegError(f"series {key} is {series.flaw}")

@@ -22,9 +22,14 @@ _KEYWORDS = (
     "PixelSpacing", "SliceThickness", "SpacingBetweenSlices", "Rows", "Columns", "NumberOfFrames", "SamplesPerPixel",
     "PhotometricInterpretation", "BitsAllocated", "BitsStored", "PixelRepresentation", "RescaleSlope",
     "RescaleIntercept", "PixelPaddingValue", "PixelPaddingRangeLimit", "ConcatenationUID",
-    "SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence", "PixelData",
+    "SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence", "Manufacturer",
 )  # fmt: skip
-_TAGS = {keyword: Tag(keyword) for keyword in (*_KEYWORDS, *FRAME_KEYWORDS)}
+_PIXELS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
+_TILES = {"SIEMENS": Tag(0x0019100A), "UIH": Tag(0x00651050)}
+"""Each maker's tag for the number of slices in a mosaic."""
+_TAGS = {keyword: Tag(keyword) for keyword in (*_KEYWORDS, *FRAME_KEYWORDS, *_PIXELS)} | _TILES
+MODALITIES = ("CT", "MR", "PT", "NM", "US", "XA", "MG", "OCT", "OPT", "OT", "RTDOSE", "SEG")
+"""Those that may be printed: the field takes any text."""
 _GROUPS = {
     "ImagePositionPatient": "PlanePositionSequence",
     "ImageOrientationPatient": "PlaneOrientationSequence",
@@ -59,28 +64,32 @@ class Header:
         self.is_image = "Image Storage" in kind.name or _TAGS["Rows"] in self.dataset
         self.plane = (int(self.number("Rows", 0)), int(self.number("Columns", 0)))
         self.frames = int(self.number("NumberOfFrames", 1)) or 1
-        pixels: Any = self.dataset.get_item("PixelData", keep_deferred=True)
+        self.modality = self.text("Modality") if self.text("Modality") in MODALITIES else None
+        self.deflated = self.syntax == pydicom.uid.DeflatedExplicitVRLittleEndian
+        self.pixel_keyword = next((keyword for keyword in _PIXELS if _TAGS[keyword] in self.dataset), "PixelData")
+        pixels: Any = self.dataset.get_item(self.pixel_keyword, keep_deferred=True)
+        self.pixels = pixels
         self.cut = pixels is None or not all(self.plane)
         if not self.cut and pixels.length != UNDEFINED_LENGTH:
             bits = self.plane[0] * self.plane[1] * self.frames * self.number("BitsAllocated", 8)
-            room = pixels.length if "Deflated" in self.syntax.name else path.stat().st_size - pixels.value_tell
+            room = pixels.length if self.deflated else path.stat().st_size - pixels.value_tell
             self.cut = min(room, pixels.length) < bits // 8
         if not 0 < self.frames <= min(MOST_FRAMES, path.stat().st_size):
             self.cut, self.frames = True, 2  # enough to be taken for a scan, and refused
 
+    @property
+    def is_mosaic(self) -> bool:
+        """Whether each image is a volume in tiles, as Siemens and UIH store some MRI."""
+        maker = self.text("Manufacturer").upper() if self.modality == "MR" else ""
+        counted = any(name in maker and self.text(name) not in ("", "1", "\1") for name in _TILES)
+        return counted or bool({"MOSAIC", "VFRAME"} & set(self.text("ImageType").upper().split("\\")))
+
     def text(self, keyword: str) -> str:
-        """A value as the file spells it. pydicom's conversion would take longer than reading the file."""
-        element = self.dataset.get_item(_TAGS[keyword])
-        value = b"" if element is None else element.value or b""
-        return value.decode("latin-1").strip("\0 ") if isinstance(value, bytes) else str(value)
+        return _text(self.dataset, _TAGS[keyword])
 
     def numbers(self, keyword: str) -> tuple[float, ...]:
         """Those of a value; none if it is missing or not numbers."""
-        if _TAGS[keyword] not in self.dataset:
-            return ()
-        if pydicom.datadict.dictionary_VR(_TAGS[keyword]) in ("DS", "IS", "TM"):
-            return _floats(self.text(keyword).split("\\"))
-        return _floats(self.dataset[_TAGS[keyword]].value)
+        return _numbers(self.dataset, _TAGS[keyword])
 
     def number(self, keyword: str, default: float) -> float:
         return (*self.numbers(keyword), default)[0]
@@ -94,7 +103,7 @@ class Header:
         def find(keyword: str) -> tuple[float, ...]:
             for group in groups:
                 for item in group.get(_GROUPS[keyword]) or ():
-                    if found := _floats(item.get(keyword)):
+                    if found := _numbers(item, Tag(keyword)):
                         return found
             return self.numbers(keyword) if keyword in _TAGS else ()
 
@@ -112,7 +121,19 @@ class Header:
         )
 
 
-def _floats(value: Any) -> tuple[float, ...]:
+def _text(dataset: Any, tag: int) -> str:
+    """A value as the file spells it. pydicom's conversion would take longer than reading the file."""
+    element = dataset.get_item(tag)
+    value = b"" if element is None else element.value or b""
+    return value.decode("latin-1").strip("\0 ") if isinstance(value, bytes) else str(value)
+
+
+def _numbers(dataset: Any, tag: int) -> tuple[float, ...]:
+    """A backslash parts the numbers of a value, so a comma in one is a decimal comma."""
+    if (element := dataset.get_item(tag)) is None:
+        return ()
+    spelt = isinstance(element.value, bytes) and pydicom.datadict.dictionary_VR(tag) in ("DS", "IS", "TM")
+    value = _text(dataset, tag).replace(",", ".").split("\\") if spelt else dataset[tag].value
     try:
         numbers = tuple(map(float, [value] if isinstance(value, int | float) else value))
     except (TypeError, ValueError):

@@ -1,44 +1,44 @@
-"""The pixels of DICOM images, rescaled.
+"""The pixels of DICOM images, rescaled. pydicom reads them, with imagecodecs for the compressed ones.
 
-SimpleITK reads ordinary files, in any compression. It gives every frame of a multi-frame file the first one's slope,
-and cannot read some frames alone, so those go through pydicom.
+ITK gives every frame of a file the first one's slope, and turns MONOCHROME1 over, which is meant for display only.
 """
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Sequence
+from functools import cache
 from itertools import groupby
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pydicom
-import SimpleITK as sitk
-from pydicom.pixels import get_decoder, iter_pixels
+from pydicom import uid
+from pydicom.pixels.decoders.base import Decoder
 
-from volseg.io.inputs.dicom_headers import Header, Image
-from volseg.io.inputs.folders import plain_names
-from volseg.io.inputs.itk import PIXEL_IDS, array_of, read_array
+from volseg.core.errors import VolsegError
+from volseg.io.inputs.dicom_headers import UNDEFINED_LENGTH, Header, Image
 from volseg.io.inputs.repairs import AIR, AIR_RANGE
 from volseg.io.inputs.source import blaming, rescaled_type
 
-IO = "GDCMImageIO"
 DENSEST = 3000
 """Hounsfield units. A padding value between air and this would match real voxels, and is a mistake in the header."""
-_PIXEL_KEYWORDS = (
-    "Rows", "Columns", "NumberOfFrames", "SamplesPerPixel", "BitsAllocated", "BitsStored", "HighBit",
-    "PixelRepresentation", "PixelData",
-)  # fmt: skip
+CODECS = {
+    **dict.fromkeys(uid.JPEGTransferSyntaxes, "jpeg"),
+    **dict.fromkeys(uid.JPEGLSTransferSyntaxes, "jpegls"),
+    **dict.fromkeys(uid.JPEG2000TransferSyntaxes, "jpeg2k"),
+    uid.RLELossless: "dicomrle",
+}
 
 
 def _stored_range(header: Header) -> tuple[int, int]:
-    bits = int(min(header.number("BitsStored", 16), 64))
+    bits = int(min(header.number("BitsStored", header.number("BitsAllocated", 16)), 64))
     return (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1) if header.number("PixelRepresentation", 0) else (0, 2**bits - 1)
 
 
 def dtype_of(images: Sequence[Image]) -> np.dtype:
+    """Float pixels count as 32 or 64 bits, and so get a float too."""
     ranges = [_stored_range(header) for header in {image.header for image in images}]
-    return rescaled_type(np.min(ranges), np.max(ranges), list({image.rescale for image in images}))
+    return rescaled_type(min(ranges)[0], max(high for _, high in ranges), list({image.rescale for image in images}))
 
 
 def declared_padding(image: Image) -> float | None:
@@ -52,69 +52,61 @@ def declared_padding(image: Image) -> float | None:
     return min(values) if max(values) < AIR_RANGE[0] or min(values) > DENSEST else None
 
 
-def reads_by_range(images: Sequence[Image]) -> bool:
-    return all(header.frames == 1 or _pydicom_decodes(header) for header in {image.header for image in images})
-
-
-def _pydicom_decodes(header: Header) -> bool:
-    try:
-        return get_decoder(header.syntax).is_available and "Deflated" not in header.syntax.name
-    except NotImplementedError:
-        return False
-
-
 def read_images(images: Sequence[Image], dtype: np.dtype) -> np.ndarray:
-    array = _read_files(images, dtype) if all(image.header.frames == 1 for image in images) else None
-    if array is None:
-        array = _read_frames(images, dtype)
-    for image, plane in zip(images, array, strict=True):
-        if (padding := declared_padding(image)) and dtype.kind != "u":
-            # Lossy compression smears the padding, so all that lies on its side of the real values goes.
-            plane[plane < AIR_RANGE[0] if padding < 0 else plane > padding - abs(image.rescale[0]) / 2] = AIR
-    return array
-
-
-def _read_files(images: Sequence[Image], dtype: np.dtype) -> np.ndarray | None:
-    """None if ITK refuses one of the files, which may be damaged or only of a vendor's own class."""
-    reader = sitk.ImageSeriesReader()
-    reader.SetImageIO(IO)
-    reader.SetOutputPixelType(PIXEL_IDS[dtype])  # or else the first file's type truncates the others
-    reader.SetSpacingWarningRelThreshold(np.inf)
-    with plain_names([image.header.path for image in images]) as names:
-        reader.SetFileNames(names)
-        try:
-            return array_of(reader.Execute()).reshape(len(images), *images[0].header.plane)
-        except RuntimeError:
-            return None
-
-
-def _read_frames(images: Sequence[Image], dtype: np.dtype) -> np.ndarray:
     array = np.empty((len(images), *images[0].header.plane), dtype)
-    by_file = sorted(enumerate(images), key=lambda entry: (entry[1].header.path, entry[1].frame))
-    for header, entries in groupby(by_file, lambda entry: entry[1].header):
-        indices, frames = zip(*entries, strict=True)
-        with blaming(header.path):
-            for index, image, plane in zip(indices, frames, _stored_frames(header, frames), strict=True):
-                values = plane.astype(np.float64)
-                if header.text("PhotometricInterpretation") == "MONOCHROME1":  # as ITK does
-                    values = sum(_stored_range(header)) - values
-                array[index] = values * image.rescale[0] + image.rescale[1]
+    exact: Any = np.float64 if dtype.kind == "f" else np.int32
+    for header, entries in groupby(zip(images, array, strict=True), lambda entry: entry[0].header):
+        with blaming(header.path), header.path.open("rb") as file:
+            decoder, options = _decoding(header)
+            inflated = pydicom.dcmread(file)[header.pixel_keyword].value if header.deflated else None
+            for image, plane in entries:
+                file.seek(header.pixels.value_tell)
+                stored, _ = decoder.as_array(inflated or file, index=image.frame, raw=True, **options)
+                plane[:] = stored.astype(exact) * exact(image.rescale[0]) + exact(image.rescale[1])
+                if (padding := declared_padding(image)) and dtype.kind != "u":
+                    # Lossy compression smears the padding, so all that lies on its side of the real values goes.
+                    plane[plane < AIR_RANGE[0] if padding < 0 else plane > padding - abs(image.rescale[0]) / 2] = AIR
     return array
 
 
-def _stored_frames(header: Header, images: Sequence[Image]) -> list[np.ndarray]:
-    frames = [image.frame for image in images]
-    if _pydicom_decodes(header):
-        return list(iter_pixels(header.path, indices=frames))
-    # ITK has the decoder. Given the pixels alone, it has no slope to misapply.
-    original, bare = pydicom.dcmread(header.path, force=True), pydicom.Dataset()
-    bare.update({original[keyword].tag: original[keyword] for keyword in _PIXEL_KEYWORDS if keyword in original})
-    bare.PhotometricInterpretation = "MONOCHROME2"
-    bare.SOPClassUID = pydicom.uid.MultiFrameGrayscaleWordSecondaryCaptureImageStorage
-    bare.SOPInstanceUID = pydicom.uid.generate_uid()
-    bare.file_meta = pydicom.dataset.FileMetaDataset()
-    bare.file_meta.TransferSyntaxUID = header.syntax or pydicom.uid.ImplicitVRLittleEndian
-    with tempfile.TemporaryDirectory(prefix="volseg-") as folder:
-        bare.save_as(Path(folder, "frames"), enforce_file_format=True)
-        stored = read_array(Path(folder, "frames"), IO)
-    return [stored[frame] for frame in frames]
+def _decoding(header: Header) -> tuple[Decoder, dict[str, Any]]:
+    """A decoder and its options. Programs that unpack a file do not all change its transfer syntax."""
+    packed, syntax = header.pixels.length == UNDEFINED_LENGTH, header.syntax
+    if (packed and syntax not in CODECS) or (syntax and syntax.is_private):
+        raise VolsegError("has pixels in an encoding that volseg does not read; convert it with gdcmconv --raw")
+    if header.number("SamplesPerPixel", 1) != 1:
+        raise VolsegError("is in colour")
+    bits = int(header.number("BitsAllocated", 16))
+    return _decoder(syntax if packed or syntax == uid.ExplicitVRBigEndian else uid.ExplicitVRLittleEndian), {
+        "rows": header.plane[0],
+        "columns": header.plane[1],
+        "number_of_frames": header.frames,
+        "samples_per_pixel": 1,
+        "photometric_interpretation": "MONOCHROME2",
+        "bits_allocated": bits,
+        "bits_stored": min(bits, int(header.number("BitsStored", bits))),
+        "pixel_representation": int(header.number("PixelRepresentation", 0)),
+        "pixel_keyword": header.pixel_keyword,
+        "pixel_vr": header.pixels.VR or "OW",
+    }
+
+
+@cache
+def _decoder(syntax: uid.UID) -> Decoder:
+    decoder = Decoder(syntax)
+    if syntax in CODECS:
+        decoder.add_plugin("imagecodecs", (__name__, "decode_frame"))
+    return decoder
+
+
+def is_available(syntax: uid.UID) -> bool:
+    """With `decode_frame`, this makes the module a plugin for pydicom."""
+    return syntax in CODECS
+
+
+def decode_frame(data: bytes, runner: Any) -> bytes:
+    import imagecodecs
+
+    if (codec := CODECS[runner.transfer_syntax]) == "dicomrle":
+        return bytes(imagecodecs.dicomrle_decode(data, runner.pixel_dtype))[: runner.frame_length(unit="bytes")]
+    return getattr(imagecodecs, f"{codec}_decode")(data).astype(runner.pixel_dtype).tobytes()

@@ -72,6 +72,8 @@ def open_series(images: Sequence[Image], request: Request) -> Source:
         notes.append("Its slices have different rescale slopes or intercepts; each was read with its own.")
     if padding := dicom_pixels.declared_padding(images[0]):
         notes.append(padding_note(padding))
+    if images[0].header.text("PhotometricInterpretation") == "MONOCHROME1" and images[0].header.modality != "CT":
+        notes.append("It asks to be shown with low values white (MONOCHROME1); its values were kept as they are.")
 
     first, axes = images[0], axes_of(images[0])
     origins = np.array([image.position for image in images]) if places else None
@@ -92,11 +94,11 @@ def open_series(images: Sequence[Image], request: Request) -> Source:
         grid_of((len(images), *first.header.plane), affine, known),
         dtype,
         lambda start, stop: dicom_pixels.read_images(images[start:stop], dtype),
-        by_range=dicom_pixels.reads_by_range(images),
+        by_range=not any(image.header.deflated and image.frame for image in images),
         origins=origins,
         placed=first.position is not None,
         compact=True,
-        modality=first.header.text("Modality") or None,
+        modality=first.header.modality,
         notes=tuple(notes),
     )
 

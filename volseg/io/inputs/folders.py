@@ -1,10 +1,6 @@
 """Find the files that may belong to a scan, and name them to libraries."""
 
 import os
-import shutil
-import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 
 from volseg.core.errors import VolsegError
@@ -43,19 +39,3 @@ def is_dicom(path: Path) -> bool:
     """By its content, since DICOM files have any name. Old ones have no preamble, and begin with group 2 or 8."""
     head = head_of(path, 132) if os.access(path, os.R_OK) else b""
     return head[128:] == b"DICM" or (head[:2] in (b"\x02\0", b"\x08\0") and head[3:4] == b"\0")
-
-
-@contextmanager
-def plain_names(paths: Sequence[Path]) -> Iterator[list[str]]:
-    """Names under which ITK and VTK can open files. They take UTF-8 only, and on Windows some readers only ASCII."""
-    names = list(map(str, paths))
-    if all(map(is_plain_name, names)):
-        yield names
-        return
-    with tempfile.TemporaryDirectory(prefix="volseg-") as folder:
-        ending = "".join(paths[0].suffixes[-2:]).encode("ascii", "ignore").decode()
-        yield [shutil.copy(name, f"{folder}/{number}{ending}") for number, name in enumerate(names)]
-
-
-def is_plain_name(name: str) -> bool:
-    return name.isascii() or (os.name != "nt" and name.encode(errors="replace").decode() == name)

@@ -1,4 +1,4 @@
-"""Units, and putting slices that are skewed, tilted or unevenly spaced on a rectangular grid."""
+"""Put slices that are skewed, tilted or unevenly spaced on a rectangular grid."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from volseg.core.errors import VolsegError
 from volseg.core.volume import Grid
+from volseg.io.inputs.choosing import listing
 from volseg.io.inputs.repairs import repaired
 from volseg.io.inputs.source import Source, by
 from volseg.workspace.parallel import thread_map
@@ -21,25 +22,19 @@ ROUNDING = 0.02
 """Voxels. A misplacement that comes from the digits in a header, and is not worth a note."""
 FINE_GAPS = 0.1
 """Uneven slices are resampled at this quantile of their gaps: the finest that is more than a stray overlap."""
+MISSING = 1.5
+"""A gap this many times as wide as one beside it has lost a slice, or begins a coarser part."""
 HOLE = 5
 """A gap this many times as wide as those beside it was not scanned, and is left empty."""
-
-_UNITS = {
-    1e-7: "å angstrom",
-    1e-6: "nm nanometer nanometre",
-    1e-3: r"um μm \u00b5m micron micrometer micrometre",
-    1.0: "mm millimeter millimetre",
-    10.0: "cm centimeter centimetre",
-    25.4: "in inch inches",
-    1000.0: "m meter metre",
-}
-_MILLIMETRES = {name: size for size, names in _UNITS.items() for name in names.split()}
+SKEW = 1e-5
+"""A cosine between axes that ITK still takes for a right angle."""
 
 
-def millimetres(unit: str) -> float | None:
-    """The length of a unit, or None for "pixel" and whatever else is no length."""
-    name = unit.strip().casefold()
-    return _MILLIMETRES.get(name) or _MILLIMETRES.get(name.removesuffix("s") if len(name) > 3 else name)
+def is_square(affine: np.ndarray) -> bool:
+    """Whether the axes of a matrix from index to point are at right angles."""
+    with np.errstate(all="ignore"):
+        direction = affine[:3, :3] / np.linalg.norm(affine[:3, :3], axis=0)
+        return np.allclose(direction.T @ direction, np.eye(3), rtol=0, atol=SKEW)
 
 
 def grid_of(shape: tuple[int, ...], affine: ArrayLike, spacing_known: bool = True) -> Grid:
@@ -64,7 +59,8 @@ def rectangular(source: Source, *, labels: bool = False) -> Source:
 
     resampler = _Resampler(source, origins, labels)
     notes = source.notes + resampler.notes()
-    return replace(source, grid=resampler.grid, slices=resampler.slices, by_range=False, origins=None, notes=notes)
+    source = replace(source, by_range=False, origins=None, nifti_place=None)
+    return replace(source, grid=resampler.grid, slices=resampler.slices, notes=notes)
 
 
 def _squared(grid: Grid) -> tuple[Grid, float]:
@@ -92,7 +88,7 @@ class _Resampler:
         axes *= np.sign(np.diag(triangle))  # x stays, y is in the slices' plane, and z is normal to it
         self.in_plane = (axes.T @ stored.affine[:3, :2])[:2]
         self.places = (origins - origins[0]) @ axes
-        self.gaps = np.diff(self.places[:, 2])
+        self.gaps, self.first_height = np.diff(self.places[:, 2]), origins[0] @ axes[:, 2]
 
         pixel = np.diag(self.in_plane)
         corners = (np.subtract(stored.shape[:0:-1], 1) * list(np.ndindex(2, 2))) @ self.in_plane.T
@@ -106,6 +102,8 @@ class _Resampler:
 
         beside = np.pad(self.gaps, 1, constant_values=step)
         self.holes = self.gaps > HOLE * np.maximum(beside[:-2], beside[2:])
+        beside[[0, -1]] = np.inf
+        self.missing = self.gaps > MISSING * np.minimum(beside[:-2], beside[2:])
 
     def notes(self) -> tuple[str, ...]:
         faults = []
@@ -118,8 +116,21 @@ class _Resampler:
             f"Its slices are {' and '.join(faults) or 'skewed'}, so it was resampled to true geometry: "
             f"{by(self.grid.shape[::-1])} voxels of {by(self.grid.spacing)} mm."
         )
-        holes = [f"A stretch of {gap:.3g} mm has no slices, and was left empty." for gap in self.gaps[self.holes]]
-        return (note, *holes)
+        holes = [
+            f"A stretch of {self.gaps[k]:.3g} mm has no slices, and was left empty: {self._between(k)}."
+            for k in np.flatnonzero(self.holes)
+        ]
+        wide = [self._between(k) for k in np.flatnonzero(self.missing & ~self.holes)]
+        return (
+            note,
+            *holes,
+            *[f"Slices are missing or further apart {listing(wide, '; ')}."] * bool(wide),
+        )
+
+    def _between(self, gap: np.integer) -> str:
+        """Files are not named, since their names may hold the patient's."""
+        low, high = self.first_height + self.places[gap : gap + 2, 2]
+        return f"between slices {gap + 1} and {gap + 2}, at {low:.6g} and {high:.6g} mm"
 
     def slices(self, start: int, stop: int) -> np.ndarray:
         stored = self.source.read()

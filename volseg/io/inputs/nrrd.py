@@ -1,138 +1,166 @@
-"""NRRD, with its units, which ITK drops, and the names and layers of a 3D Slicer segmentation."""
+"""NRRD, and the names and layers of a 3D Slicer segmentation.
+
+pynrrd reads the header. ITK's reader drops units, takes 1,5 for two numbers, and needs quadratic time for the keys.
+"""
 
 from __future__ import annotations
 
+import codecs
+import io
+import math
 import os
 import re
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
+import nrrd
 import numpy as np
 
 from volseg.core.errors import VolsegError
-from volseg.core.volume import Grid
-from volseg.io.inputs.blocks import check_length, check_stream, head_of, is_gzip_of
-from volseg.io.inputs.geometry import grid_of, millimetres
-from volseg.io.inputs.itk import open_with_itk, read_array, read_header, stored_bytes
-from volseg.io.inputs.source import Request, Source, check_memory
+from volseg.io.inputs.blocks import Block, Packing
+from volseg.io.inputs.choosing import grey_of
+from volseg.io.inputs.geometry import grid_of
+from volseg.io.inputs.source import Request, Source
+from volseg.io.units import millimetres, numbers, voxel_size
 
-IO = "NrrdImageIO"
-TO_LPS = {
-    **dict.fromkeys(("right-anterior-superior-time", "rast"), (-1, -1)),
-    **dict.fromkeys(("left-anterior-superior-time", "last"), (1, -1)),
-}
-"""The signs of x and y in the spaces that ITK does not turn into LPS itself."""
+PACKINGS: dict[str, Packing] = {"raw": None, "gz": "deflate", "gzip": "deflate", "bz2": "bzip2", "bzip2": "bzip2"}
+_SPACED = {name.replace(" ", ""): name for name in ("space directions", "space origin", "space units", "axis mins")}
+_SPATIAL_KINDS = ("domain", "space", "???", "none")
+_USED = ("type", "dimension", "sizes", "endian", "encoding", "space", "kinds", "units", "lineskip", "byteskip")
+Segment = tuple[int, int, str]
+"""Its layer, value and name."""
 
 
 def open_file(path: Path, request: Request) -> Source:
-    if head_of(path, 4) != b"NRRD":
-        raise VolsegError("is not a NRRD file")
-    fields, keys, lines = _header(path)
-    voxel_file = path.parent / fields.get("datafile", path.name)
-    several_files = "datafile" in fields and ("%" in fields["datafile"] or fields["datafile"].startswith("LIST"))
-    if not several_files and not voxel_file.is_file():
-        raise VolsegError(f"its voxels are in {fields['datafile']}, which is missing")
+    header, keys, length = _header(path)
+    block, segments = _block(path, header, length), _segments(keys)
+    kinds, rows = header.get("kinds", ["domain"] * len(block.shape)), header.get("space directions", [])
+    axes = [axis for axis, row in enumerate(rows) if np.isfinite(row).all()]
+    axes = axes if len(axes) > 2 else [axis for axis, kind in enumerate(kinds) if kind in _SPATIAL_KINDS]
+    axes = axes[:3] if len(axes) > 2 else [0, 1, 2]
+    if "color" in kinds[axes[0]]:
+        raise VolsegError("is 2-D: one picture in colour")
+    spatial = [-1 - axis for axis in axes[::-1]]
 
-    segments, encoding = _segments(keys), "" if several_files else fields.get("encoding")
-    frame, rgb = 0 if segments else request.frame, "color" in fields.get("kinds", "").lower()
-    with _as_itk_takes_it(path, fields, lines, voxel_file) as readable:
-        header = read_header(readable, IO)
-        source = open_with_itk(readable, IO, header, "NRRD", frame, streams=False, rgb=rgb)
-    offset = sum(map(len, lines)) if voxel_file == path else 0
-    if encoding in ("raw", "gz", "gzip"):
-        check_length(voxel_file, offset + stored_bytes(header), deflated=encoding != "raw")
-
-    def slices(start: int, stop: int) -> np.ndarray:
-        with _as_itk_takes_it(path, fields, lines, voxel_file) as readable:
-            array = open_with_itk(readable, IO, header, "NRRD", frame, streams=False, rgb=rgb).slices(start, stop)
-        if encoding in ("gz", "gzip") and not int(fields.get("lineskip", 0)) and not is_gzip_of(voxel_file, array):
-            check_stream(voxel_file, offset, stored_bytes(header))  # ITK stops short of the checksum
-        return array
-
-    files = (path,) if several_files else tuple(dict.fromkeys([path, voxel_file]))
-    grid = _in_millimetres(source.grid, fields)
-    source = replace(source, files=files, grid=grid, slices=slices, placed="spacedirections" in fields)
-    return _with_segments(source, segments, header.GetNumberOfComponents()) if segments else source
+    if segments and axes[0] and block.shape[-1] > 1:
+        values = [value for _, value, _ in segments]
+        labels = values if len(set(values)) == len(values) else list(range(1, len(values) + 1))
+        source = block.source("NRRD", path, request.frame, spatial, partial(_flattened, segments, labels))
+        source = replace(source, dtype=np.min_scalar_type(max(labels)))
+    else:
+        labels = [value for _, value, _ in segments]
+        source = block.source("NRRD", path, request.frame, spatial, grey_of if "color" in kinds[0] else None)
+    names = {label: name for label, (_, _, name) in zip(labels, segments, strict=True) if name}
+    return _placed(replace(source, names=names), header, axes)
 
 
-@contextmanager
-def _as_itk_takes_it(path: Path, fields: dict[str, str], lines: list[bytes], voxel_file: Path) -> Iterator[Path]:
-    """ITK refuses an axis that has no direction unless it is a list, so a time axis gets a header that says so."""
-    directions = re.findall(r"none|\(.*?\)", fields.get("spacedirections", ""))
-    kinds = fields.get("kinds", "??? " * len(directions)).split()
-    if not any(
-        d == "none" and kind in ("time", "domain", "???", "none") for d, kind in zip(directions, kinds, strict=False)
-    ):
-        yield path
-        return
-    added = {
-        "kinds": " ".join("list" if direction == "none" else "domain" for direction in directions),
-        "line skip": len(lines) if voxel_file == path else fields.get("lineskip", 0),
-        "data file": voxel_file.resolve(),
-    }
-    kept = [line for line in lines if line.strip() and not re.match(rb"(kinds|line ?skip|data ?file): ", line)]
-    with tempfile.TemporaryDirectory(prefix="volseg-") as folder:
-        header = Path(folder, "header.nhdr")
-        header.write_bytes(b"".join(kept) + os.fsencode("".join(f"{key}: {value}\n" for key, value in added.items())))
-        yield header
-
-
-def _in_millimetres(grid: Grid, fields: dict[str, str]) -> Grid:
-    """The grid that ITK read, in LPS millimetres."""
-    placed = "spacedirections" in fields
-    sized = placed or bool(re.search(r"\d", fields.get("spacings", "")))
-    units = re.findall(r'"(.*?)"', fields.get("spaceunits" if placed else "units", ""))
-    sizes = [size for size in map(millimetres, units) if size]
-    if len(sizes) not in (0, 3) or (not sizes and any(units)):
-        sized, sizes = False, []
-    scale = np.diag([*(sizes or (1, 1, 1)), 1])
-    affine = scale @ grid.affine if placed else grid.affine @ scale
-    affine[:2] *= np.reshape(TO_LPS.get(fields.get("space", "").lower(), (1, 1)), (2, 1))
-    return grid_of(grid.shape, affine, sized)
-
-
-def _header(path: Path) -> tuple[dict[str, str], dict[str, str], list[bytes]]:
-    """The fields, named without spaces; the keys and values; and the header's lines."""
-    fields, keys, lines = {}, {}, []
+def _header(path: Path) -> tuple[dict[str, Any], dict[str, str], int]:
+    """The fields that matter, the keys and values, and the header's length."""
+    fields, keys = {}, {}
     with path.open("rb") as file:
-        for line in file:
-            lines.append(line)
-            if not (text := line.decode(errors="replace").rstrip("\r\n")):
-                break
-            if entry := re.match(r"([^#].*?):([ =])(.*)", text):
-                if entry[2] == "=":
-                    keys[entry[1]] = re.sub(r"\\([\\n])", lambda escape: escape[1].replace("n", " "), entry[3])
+        if not file.readline(80).removeprefix(codecs.BOM_UTF8).startswith(b"NRRD"):
+            raise VolsegError("is not a NRRD file")
+        while text := file.readline().decode(errors="surrogateescape").rstrip():
+            if entry := re.match(r"([^#][^:]*):(=?)(.*)", text):
+                if entry[2]:
+                    keys[entry[1]] = entry[3]
                 else:
                     fields[entry[1].replace(" ", "").lower()] = entry[3].strip()
-    return fields, keys, lines
+        length = file.tell()
+    if "datafile" not in fields and length == path.stat().st_size:
+        raise EOFError
+    if lacking := [name for name in ("type", "dimension", "sizes", "encoding") if name not in fields]:
+        raise VolsegError(f"its header gives no {lacking[0]}")
+
+    # pynrrd takes only the strict spelling of what the format's own library takes.
+    def vector(found: re.Match[str]) -> str:
+        timed = re.fullmatch(r".*time|[rl][ap]st", fields.get("space", "").lower())
+        values = numbers(found[1], int(fields.get("spacedimension", 4 if timed else 3)), "every vector")
+        return f"({','.join(map(repr, values))})"
+
+    lines = [f"{name}: {fields[name].lower()}" for name in _USED if name in fields]
+    for name in fields.keys() & {"spacedirections", "spaceorigin", "spaceunits"}:
+        lines.append(f"{_SPACED[name]}: " + re.sub(r"\((.*?)\)", vector, fields[name]))
+    header = nrrd.read_header(["NRRD0005", *lines])
+    for name in fields.keys() & {"spacings", "axismins", "axismaxs"}:
+        header[name] = np.array(numbers(fields[name], header["dimension"], name))
+    nodes = [word == "node" for word in fields.get("centers", fields.get("centerings", "")).split()]
+    return header | {"datafile": fields.get("datafile"), "nodes": nodes or [False] * header["dimension"]}, keys, length
 
 
-def _segments(keys: dict[str, str]) -> list[tuple[int, int, str]]:
-    """The layer, value and name of each segment. Before layers could be shared, each had its own and was 1."""
-    segments: list[tuple[int, int, str]] = []
+def _block(path: Path, header: dict[str, Any], length: int) -> Block:
+    shape, name = tuple(header["sizes"].tolist()[::-1]), header["datafile"]
+    one_value: dict[str, Any] = {key: header[key] for key in ("type", "endian") if key in header}
+    encoding = "raw" if header["encoding"] in PACKINGS else "text"
+    one_value |= {"dimension": 1, "sizes": np.ones(1, int), "encoding": encoding}
+    dtype = nrrd.read_data(one_value, io.BytesIO(b"0" * 8)).dtype
+
+    file = path.parent / os.fsdecode(name.encode(errors="surrogateescape")) if name else path
+    if not file.is_file() and not re.search("^LIST|%", name):
+        raise VolsegError(f"its voxels are in {name}, which is missing")
+    if not file.is_file() or header["encoding"] not in PACKINGS:  # text, or one file to a slice
+        from volseg.io.inputs.itk import read_array
+
+        return Block(file if file.is_file() else path, 0, dtype, shape, decode=lambda: read_array(path, "NrrdImageIO"))
+    with file.open("rb") as stream:
+        offset = stream.seek(0 if name else length) + sum(map(len, islice(stream, header.get("lineskip", 0))))
+    skip, packing = header.get("byteskip", 0), PACKINGS[header["encoding"]]
+    if skip < 0:  # the voxels are what the file ends with
+        skip = 0 if packing else max(0, file.stat().st_size - offset - math.prod(shape) * dtype.itemsize)
+    return Block(file, offset, dtype, shape, packing, skip)
+
+
+def _placed(source: Source, header: dict[str, Any], axes: list[int]) -> Source:
+    """In LPS millimetres, and where ITK puts it."""
+    if placed := "space directions" in header:
+        vectors = np.array(header["space directions"])[axes, :3]
+        lengths, units = np.linalg.norm(vectors, axis=1), header.get("space units", [])[:3]
+        origin = np.nan_to_num(header.get("space origin", np.zeros(3))[:3])
+    else:
+        unknown, nodes = np.full(header["dimension"], np.nan), np.take(header["nodes"], axes)
+        lengths, low, high = (header.get(name, unknown)[axes] for name in ("spacings", "axismins", "axismaxs"))
+        spread = (high - low) / np.maximum(1, header["sizes"][axes] - nodes)
+        vectors, lengths = np.eye(3), np.where(np.isnan(lengths), spread, lengths)
+        units = [header["units"][axis] for axis in axes] if "units" in header else []
+        origin = np.nan_to_num(low + ~nodes * lengths / 2)
+
+    spacing, known, notes = voxel_size(lengths)
+    if placed and not lengths[2] > 0:
+        vectors[2] = np.cross(*vectors[:2])
+    norms = np.linalg.norm(vectors, axis=1, keepdims=True)
+    affine = np.column_stack([(vectors / norms if (norms > 0).all() else np.eye(3)).T * spacing, origin])
+    # A unit that is left out is that of the other axes.
+    sizes = [millimetres(unit or max(units)) for unit in units] if any(units) else [1.0]
+    scale = np.resize(np.array(sizes, float) if all(sizes) else 1.0, 3)
+    affine *= scale[:, None] if placed else np.append(scale, 1)
+    affine[:, 3] *= 1 if placed else scale
+    if space := re.match(r"(r|l)(?:ight-|eft-)?(a|p)", header.get("space", "")):
+        affine[:2] *= [[-1 if space[1] == "r" else 1], [-1 if space[2] == "a" else 1]]
+    grid = grid_of(source.grid.shape, affine, known and all(sizes))
+    return replace(source, grid=grid, placed=placed, unit=1.0 if np.ptp(scale) else scale[0]).noting(*notes)
+
+
+def _segments(keys: dict[str, str]) -> list[Segment]:
+    """Before layers could be shared, each segment had its own and was 1."""
+    segments: list[Segment] = []
     while (prefix := f"Segment{len(segments)}_") + "ID" in keys or prefix + "Name" in keys:
         layer, value = keys.get(prefix + "Layer", len(segments)), keys.get(prefix + "LabelValue", 1)
-        segments.append((int(layer), int(value), keys.get(prefix + "Name", "")))
+        name = keys.get(prefix + "Name", "").encode(errors="surrogateescape").decode(errors="replace")
+        name = re.sub(r"\\([\\n])", lambda escape: escape[1].replace("n", " "), name)
+        segments.append((int(layer), int(value), name))
     return segments
 
 
-def _with_segments(source: Source, segments: list[tuple[int, int, str]], layers: int) -> Source:
-    if layers == 1:
-        return replace(source, names={value: name for _, value, name in segments if name})
-    values = [value for _, value, _ in segments]
-    labels = values if len(set(values)) == len(values) else list(range(1, len(values) + 1))
-    dtype = np.min_scalar_type(max(labels))
-
-    def flattened(start: int, stop: int) -> np.ndarray:
-        """Where segments overlap the later one wins, as it does on Slicer's screen."""
-        check_memory((layers, *source.grid.shape), source.dtype)
-        stored, result = read_array(source.files[0], IO), np.zeros(source.grid.shape, dtype)
-        for label, (layer, value, _) in zip(labels, segments, strict=True):
-            result[stored[..., layer] == value] = label
-        return result
-
-    names = {label: name for label, (_, _, name) in zip(labels, segments, strict=True) if name}
-    return replace(source, dtype=dtype, slices=flattened, names=names, notes=())
+def _flattened(segments: list[Segment], labels: list[int], layers: np.ndarray) -> np.ndarray:
+    """Where segments overlap the later one wins, as it does on Slicer's screen."""
+    numbers = np.zeros((layers.shape[-1], max(value for _, value, _ in segments) + 2), np.min_scalar_type(len(labels)))
+    for number, (layer, value, _) in enumerate(segments, 1):
+        numbers[layer, value] = number
+    last: Any = np.zeros(layers.shape[:-1], numbers.dtype)
+    for layer, lookup in enumerate(numbers):
+        for plane, values in zip(last, layers[..., layer], strict=True):
+            np.maximum(plane, lookup.take(values.astype(np.intp), mode="clip"), out=plane)
+    return np.array([0, *labels], np.min_scalar_type(max(labels)))[last]

@@ -14,8 +14,9 @@ import numpy as np
 from volseg.core.errors import VolsegError, import_extra
 from volseg.core.volume import Box, Grid
 from volseg.io.inputs.choosing import check_axes, choose_frame, choose_series, frame_notes
-from volseg.io.inputs.geometry import millimetres
+from volseg.io.inputs.geometry import grid_of
 from volseg.io.inputs.source import Request, Source, blaming, by
+from volseg.io.units import millimetres, voxel_size
 
 FORMAT = "OME-Zarr"
 
@@ -106,11 +107,6 @@ def listed_colours(path: Path) -> dict[int, list[int]]:
     return {entry["label-value"]: entry["rgba"][:3] for entry in listed}
 
 
-def unit_of(path: Path) -> str | None:
-    """The unit of the last axis, as the file spells it."""
-    return (_axes(_multiscale(_opened(path))) or [{}])[-1].get("unit")
-
-
 def _opened(path: Path) -> Any:
     if not is_zarr(path):
         raise VolsegError("is not a Zarr store, or was not finished: it has no zarr.json or .zgroup")
@@ -125,8 +121,12 @@ def _multiscale(node: Any) -> dict[str, Any]:
     return (_ome(node).get("multiscales") or [{}])[0]
 
 
-def _axes(multiscale: dict[str, Any]) -> list[dict[str, Any]]:
-    axes = multiscale.get("coordinateSystems", [multiscale])[0].get("axes", ())
+def _axes(multiscale: dict[str, Any], dataset: dict[str, Any]) -> list[dict[str, Any]]:
+    """From version 0.6, those of the system that the level leads to."""
+    systems = multiscale.get("coordinateSystems", [multiscale])
+    output = (dataset.get("coordinateTransformations") or [{}])[-1].get("output")
+    name = output.get("name") if isinstance(output, dict) else output
+    axes = next((system for system in systems if system.get("name") == name), systems[0]).get("axes", ())
     return [axis if isinstance(axis, dict) else {"name": axis} for axis in axes]
 
 
@@ -136,7 +136,7 @@ def _open_level(path: Path, image: Any, dataset: dict[str, Any], request: Reques
     if dataset["path"] not in image:
         raise VolsegError(f"is incomplete: its level {dataset['path']} is missing")
     multiscale, array = _multiscale(image), image[dataset["path"]]
-    axes = _axes(multiscale)
+    axes = _axes(multiscale, dataset)
     source = _source(path, array, [axis["name"] for axis in axes], request.frame)
 
     scale, shift = np.ones(array.ndim), np.zeros(array.ndim)
@@ -148,19 +148,26 @@ def _open_level(path: Path, image: Any, dataset: dict[str, Any], request: Reques
     xyz = list(source.chunked.axes[::-1])
     units = [millimetres(axes[axis].get("unit") or "") if axes else None for axis in xyz]
     lengths = np.array(units, float) if all(units) else np.ones(3)
-    grid = Grid(source.grid.shape, tuple(scale[xyz] * lengths), tuple(shift[xyz] * lengths), spacing_known=all(units))
+    spacing, known, notes = voxel_size(scale[xyz] * lengths)
+    grid = grid_of(source.grid.shape, np.c_[np.diag(spacing), shift[xyz] * lengths], known and all(units))
     if direction := image.attrs.get("volseg", {}).get("direction"):
         grid = replace(grid, direction=direction)
     if not all(units) and np.ptp(grid.spacing):
         source = source.noting(f"Its scale ({by(grid.spacing)}) has no unit, and gives only the shape of a voxel.")
     properties = _ome(image).get("image-label", {}).get("properties", ())
     names = {int(entry["label-value"]): str(entry["name"]) for entry in properties if "name" in entry}
-    return replace(source, grid=grid, placed=bool(direction or shift.any()), names=names)
+    return replace(source, grid=grid, placed=bool(direction or shift.any()), names=names, unit=lengths[0]).noting(
+        *notes
+    )
 
 
 def _source(path: Path, array: Any, names: Any, frame: int | None) -> Source:
     """The axes called z, y and x, or else the last three."""
     check_axes(array.shape)
+    if array.metadata.zarr_format == 2 and any((Path(array.store.root) / array.path).glob("[0-9]*/*")):
+        # Version 0.2 nests its chunks, and is older than the key that says so. Zarr would find none, and give zeros.
+        zarr = import_extra("zarr", "dask")
+        array = zarr.Array(zarr.AsyncArray(replace(array.metadata, dimension_separator="/"), array.store_path))
     names = [str(name).lower() for name in names or ()]
     if {"y", "x"} <= set(names) and "z" not in names:
         raise VolsegError(f"is 2-D: its axes are {', '.join(names)}, and a scan needs z, y and x")

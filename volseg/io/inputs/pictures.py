@@ -36,7 +36,7 @@ def describe(path: Path) -> tuple[tuple[int, int], np.dtype] | None:
 
 
 def read_slice(path: Path) -> np.ndarray:
-    """ITK reads on past the end of a cut JPEG or BMP, and knows no grey with alpha, so Pillow reads those."""
+    """Pillow drops the lower half of 16-bit RGB, so imagecodecs reads PNG."""
     if (kind := kind_of(path)) == "TIFF":
         from volseg.io.inputs import tiff
 
@@ -44,11 +44,12 @@ def read_slice(path: Path) -> np.ndarray:
     from PIL import Image
 
     with Image.open(path, formats=[kind]) as image:
-        if kind == "PNG" and image.mode != "LA":
-            from volseg.io.inputs.itk import read_array
+        if kind == "PNG":
+            from imagecodecs import png_decode
 
-            image.verify()  # ITK would print its own complaint
-            picture = read_array(path, "PNGImageIO")
+            image.verify()
+            picture = png_decode(path.read_bytes())
+            picture = picture[..., 0] if picture.ndim == 3 and picture.shape[2] == 2 else picture  # grey with alpha
         else:
-            picture = np.asarray(image.convert("L" if image.mode in ("1", "L", "LA") else "RGB"))
+            picture = np.asarray(image.convert("L" if image.mode in ("1", "L") else "RGB"))
     return grey_of(picture) if picture.ndim == 3 else picture

@@ -10,13 +10,15 @@ import numpy as np
 
 from volseg.core.errors import VolsegError
 from volseg.core.volume import Grid
-from volseg.io.inputs.blocks import block_reader, head_of
-from volseg.io.inputs.choosing import choose_frame, choose_volume
+from volseg.io.inputs.blocks import Block, head_of
+from volseg.io.inputs.choosing import choose_volume
 from volseg.io.inputs.source import Request, Source, by, check_size, voxel_type
 
-CLEARLY_SMOOTHER = 0.5
-"""Bytes in the wrong order turn a picture into noise. The other order is taken if it is this much as rough."""
-SAMPLE_VOXELS = 1 << 18
+CLEARLY = 0.5
+"""Bytes in the wrong order make noise. The other order is taken if it has under this share of it."""
+ODD_EXPONENT = 64
+"""Nothing is measured in numbers beyond about 1e19, or nearer 0 than 1e-19."""
+SAMPLE_RUNS, RUN_VOXELS = 64, 4096
 """How much of a raw file is looked at for its byte order."""
 
 
@@ -39,7 +41,6 @@ def open_file(path: Path, request: Request) -> Source:
     shape = tuple(map(int, size))[::-1]
     voxel_type(dtype)
     check_size(shape)
-    choose_frame(1, request.frame)
     if (needed := math.prod(shape) * dtype.itemsize) != length:
         raise VolsegError(
             f"has {length:,} bytes, but {by(shape[::-1])} voxels of {dtype.name} are {needed:,}: "
@@ -49,23 +50,32 @@ def open_file(path: Path, request: Request) -> Source:
     notes = []
     if request.shape is None or request.dtype is None:
         notes.append(f"Read as {by(shape[::-1])} voxels of {dtype.name}, as its name says.")
-    if not str(type_name).startswith(("<", ">")) and _is_swapped(path, dtype, math.prod(shape)):
+    if not str(type_name).startswith(("<", ">")) and _is_swapped(path, dtype):
         dtype = dtype.newbyteorder()
-        notes.append(f"Read as {dtype.str!r}: in the other byte order it is noise.")
-    grid = Grid(shape, spacing_known=False)
-    return Source("raw", (path,), grid, dtype, block_reader(path, 0, dtype, shape), placed=False, notes=tuple(notes))
+        notes.append(f"Read as {dtype.str!r}: the other byte order gives unlikely values. --dtype can fix it.")
+    return Block(path, 0, dtype, shape).source("raw", path, request.frame).noting(*notes)
 
 
-def _is_swapped(path: Path, dtype: np.dtype, voxels: int) -> bool:
-    start = max(0, voxels - SAMPLE_VOXELS) // 2
-    sample = np.fromfile(path, dtype, min(voxels, SAMPLE_VOXELS), offset=start * dtype.itemsize)
-    return _roughness(sample.byteswap()) < CLEARLY_SMOOTHER * _roughness(sample)
+def _is_swapped(path: Path, dtype: np.dtype) -> bool:
+    mapped = np.memmap(path, dtype, "r")
+    starts = range(0, mapped.size, max(RUN_VOXELS, mapped.size // SAMPLE_RUNS))
+    ours = np.concatenate([mapped[start : start + RUN_VOXELS] for start in starts])
+    orders = ours, ours.byteswap()
+    if dtype.kind == "f":
+        exponents = [abs(np.frexp(np.where(np.isfinite(v), v, np.finfo(dtype).max))[1]) for v in orders]
+        odd = [np.count_nonzero(exponent > ODD_EXPONENT) for exponent in exponents]
+        if any(odd):
+            return bool(odd[1] < CLEARLY * odd[0])
+    else:  # small values make the same picture in either order, but only one leaves their upper bytes empty
+        small = [int(v.min()) >= -128 and int(v.max()) < 16**dtype.itemsize for v in orders]
+        if any(small):
+            return not small[0]
+    return _roughness(orders[1]) < CLEARLY * _roughness(ours)
 
 
 def _roughness(values: np.ndarray) -> float:
     """The step between neighbours over the spread of all: about 1.4 for noise, whatever the scale."""
-    with np.errstate(invalid="ignore"):
-        values = np.clip(np.nan_to_num(values.astype(np.float64)), -1e30, 1e30)
+    values = values.astype(np.float64)
     spread = np.abs(values - values.mean()).sum()
     return float(np.abs(np.diff(values)).sum() / spread) if spread else 0.0
 
@@ -76,8 +86,8 @@ def open_npy(path: Path, request: Request) -> Source:
         raise VolsegError("is not a numpy array file")
     mapped = np.lib.format.open_memmap(path, "r")
     array, notes = choose_volume(mapped, request.frame)
-    slices = lambda start, stop: array[start:stop]  # noqa: E731
     if array.flags.c_contiguous:  # reading through the map would hold the scan twice
-        slices = block_reader(path, mapped.offset + array.ctypes.data - mapped.ctypes.data, array.dtype, array.shape)
+        block = Block(path, mapped.offset + array.ctypes.data - mapped.ctypes.data, array.dtype, array.shape)
+        return block.source("numpy", path, None).noting(*notes)
     grid = Grid(array.shape, spacing_known=False)
-    return Source("numpy", (path,), grid, array.dtype, slices, placed=False, notes=notes)
+    return Source("numpy", (path,), grid, array.dtype, lambda a, b: array[a:b], placed=False, notes=notes)

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from volseg.core.errors import VolsegError
+from volseg.core.names import one_line
 from volseg.core.volume import Grid
 from volseg.workspace import memory
 from volseg.workspace.parallel import thread_map, usable_cores
@@ -66,6 +67,8 @@ class Source:
         Notes that only reading the voxels can give. `slices` adds to them.
     names
         The names of labels, if the file is a label map and has any.
+    unit, nifti_place
+        As in `StoredPlace`.
     chunked
         For a file that is stored in chunks: an object with their shape as `chunks`, which reads any box.
     """
@@ -83,6 +86,8 @@ class Source:
     notes: tuple[str, ...] = ()
     repairs: list[str] = field(default_factory=list)
     names: Mapping[int, str] = field(default_factory=dict)
+    unit: float = 1.0
+    nifti_place: bytes | None = None
     chunked: Any = None
 
     def __post_init__(self) -> None:
@@ -170,7 +175,11 @@ def blaming(path: Path) -> Iterator[None]:
     except Exception as error:  # parsers raise nearly every kind there is on damaged input
         if isinstance(error, OSError) and error.strerror:
             raise FileError(error.filename or path, f"cannot be read: {error.strerror.lower()}") from error
-        # ITK's messages end with the cause; what comes before is a place in its source.
-        cause = (str(error).strip() or type(error).__name__).splitlines()[-1].strip()
-        cause = re.sub(r"^ITK ERROR: \w+\(\w+\): | <.* at 0x\w+>", "", cause)  # addresses in memory
-        raise FileError(path, f"is cut off or damaged ({cause[-150:]})") from error
+        raise FileError(path, f"is cut off or damaged ({cause_of(error)})") from error
+
+
+def cause_of(error: Exception) -> str:
+    """A library's complaint, without places in its source or in memory, and without the header text that it quotes."""
+    cause = (str(error).strip() or type(error).__name__).splitlines()[-1].strip()
+    cause = re.sub(r"^ITK ERROR: \w+\(\w+\): | <.* at 0x\w+>", "", cause)
+    return one_line(re.sub(r"""(?<!\w)b?(['"]).*\1""", "...", cause))[-150:]

@@ -125,8 +125,7 @@ def open_run(run: Run, request: Request) -> Source:
     if kind == "TIFF":
         from volseg.io.inputs import tiff
 
-        if spacing := tiff.slice_spacing(run.files[0]):
-            return tiff.with_spacing(source, spacing)
+        return tiff.described_by(run.files[0], source)
     return source
 
 

@@ -1,7 +1,6 @@
-"""TIFF files, with the voxel size that ImageJ or OME gives. Print resolution is no voxel size.
+"""TIFF files, with the voxel size and calibration that ImageJ or OME gives. Print resolution is no voxel size.
 
-tifffile reads them: ITK sees one slice of a large ImageJ stack, no axes and no units, and cannot read a range of
-pages. ITK does decode what tifffile alone cannot, such as LZW.
+tifffile and imagecodecs read them: ITK sees one slice of a large ImageJ stack, no axes and no units.
 """
 
 from __future__ import annotations
@@ -21,18 +20,19 @@ import tifffile
 
 from volseg.core.errors import VolsegError
 from volseg.core.volume import Grid
-from volseg.io.inputs.blocks import block_reader, check_length, head_of
+from volseg.io.inputs.blocks import Block, check_length, head_of
 from volseg.io.inputs.choosing import choose_frame, choose_series, choose_volume, frame_notes, grey_of
-from volseg.io.inputs.geometry import grid_of, millimetres
-from volseg.io.inputs.source import Request, Source, by, check_memory, check_size
+from volseg.io.inputs.geometry import grid_of
+from volseg.io.inputs.source import Request, Source, by, check_memory, check_size, rescaled_type
+from volseg.io.units import millimetres, numbers, voxel_size
 from volseg.io.write_images import MODEL_TRANSFORMATION_TAG
 
 PRINT_RESOLUTIONS = (72, 96, 100, 144, 150, 200, 300, 600)
 """Dots per inch. ImageJ takes them over from other programs' files, and saves them as a scale in inches."""
+POLYNOMIALS = (0, 1, 2, 3)
+"""ImageJ's numbers for calibration functions of the first to the fourth degree."""
 
 logging.getLogger("tifffile").addHandler(logging.NullHandler())  # what it would print becomes our error
-
-Spacing = tuple[float, float, float | None]
 
 
 def _opened(path: Path) -> tifffile.TiffFile:
@@ -54,19 +54,21 @@ def describe(path: Path) -> tuple[tuple[int, int], np.dtype] | None:
             return None
         _check_complete(tiff)
         _check_pages(path, [page])
-        return (page.imagelength, page.imagewidth), np.dtype(page.dtype)
+        table = _calibration(tiff)
+        return (page.imagelength, page.imagewidth), np.dtype(page.dtype if table is None else table.dtype)
 
 
 def read_slice(path: Path) -> np.ndarray:
     with _opened(path) as tiff:
         page = tiff.pages.first
-        planes = page.asarray(maxworkers=1)[None] if _decodable(page) else _decoded_by_itk(path, page, 1)
-        return _as_grey(planes, page)[0]
+        plane, table = _as_grey(page.asarray(maxworkers=1)[None], page)[0], _calibration(tiff)
+        return plane if table is None else table[plane]
 
 
-def slice_spacing(path: Path) -> Spacing | None:
+def described_by(path: Path, source: Source) -> Source:
+    """A stack of slices, with the voxel size that one of them gives."""
     with _opened(path) as tiff:
-        return _spacing(tiff, 0)
+        return _sized(source, tiff, 0)
 
 
 def open_file(path: Path, request: Request) -> Source:
@@ -76,17 +78,24 @@ def open_file(path: Path, request: Request) -> Source:
             raise EOFError
         stacks = [number for number, series in enumerate(tiff.series) if series.size > series.keyframe.size]
         if stacks or len(tiff.pages) == 1:
-            options = {
-                str(n + 1): (f"{tiff.series[n].name} {by(tiff.series[n].shape[::-1])}".strip(), n) for n in stacks
-            }
-            number = options[choose_series(options, request.series)][1] if stacks else 0
+            options = {str(n + 1): (by(tiff.series[n].shape[::-1]), n) for n in stacks}
+            names = {str(n + 1): tiff.series[n].name for n in stacks}
+            number = options[choose_series(options, request.series, free_text=names)][1] if stacks else 0
             source = _open_series(path, tiff, number, request.frame)
         else:  # written a page at a time, each with a description of its own
             number, common = 0, Counter(page.shape for page in tiff.pages).most_common(1)[0][0]
             pages = [page for page in tiff.pages if page.shape == common]
             choose_frame(1, request.frame)
-            source = _open_pages(path, tiff, pages)
-        return _placed(source, tiff, number)
+            source = _open_pages(path, pages)
+        # A mask that was made from a scan inherits its calibration, and only the sign means anything there.
+        if (table := _calibration(tiff)) is not None and not (request.labels and table[0] != -(2**15)):
+            stored = source.slices
+            source = replace(source, dtype=table.dtype, slices=lambda start, stop: table[stored(start, stop)])
+        source = _sized(source, tiff, number, whole_stack=True)
+        affine = np.array(tiff.pages.first.tags.valueof(MODEL_TRANSFORMATION_TAG, ()))
+        if affine.size == 16 and source.grid.spacing_known:
+            return replace(source, grid=grid_of(source.grid.shape, affine.reshape(4, 4)), placed=True)
+        return source
 
 
 def _claimed_pages(tiff: tifffile.TiffFile) -> int:
@@ -110,6 +119,8 @@ def _check_pages(path: Path, pages: Sequence[Any]) -> None:
     first = pages[0].keyframe
     if not all(all(page.databytecounts) for page in pages):
         raise VolsegError("is damaged or was not finished: parts of it hold no pixels")
+    if first.compression not in tifffile.TIFF.DECOMPRESSORS:
+        raise VolsegError(f"has a compression ({int(first.compression)}) that imagecodecs lacks; save it with LZW")
     if first.compression == tifffile.COMPRESSION.NONE:
         check_length(path, len(pages) * first.size * first.bitspersample // 8)
 
@@ -124,7 +135,7 @@ def _open_series(path: Path, tiff: tifffile.TiffFile, number: int, frame: int | 
         shape = tiff.shaped_metadata[0]["shape"] if tiff.shaped_metadata else series.shape
         colour = page.samplesperpixel > 1 and not tiff.is_shaped
         if colour or len(shape) < 3:
-            return _open_pages(path, tiff, [page])
+            return _open_pages(path, [page])
         array, notes = choose_volume(page.asarray().reshape(shape), frame)
         grid = Grid(array.shape, spacing_known=False)
         return Source("TIFF", (path,), grid, array.dtype, lambda *_: array, by_range=False, placed=False, notes=notes)
@@ -133,36 +144,32 @@ def _open_series(path: Path, tiff: tifffile.TiffFile, number: int, frame: int | 
     axes = [(name, size) for name, size in zip(series.axes, series.shape, strict=True) if size > 1]
     axes = axes[: len(axes) - sum(size > 1 for size in page.shape)]
     names = [name for name, _ in axes]
-    numbers = np.arange(series.size // page.size).reshape([size for _, size in axes])
-    numbers = np.moveaxis(numbers, names.index("Z") if "Z" in names else -1, -1)
-    numbers = numbers.reshape(-1, numbers.shape[-1])
-    frame = choose_frame(len(numbers), frame)
+    pages_at = np.arange(series.size // page.size).reshape([size for _, size in axes])
+    pages_at = np.moveaxis(pages_at, names.index("Z") if "Z" in names else -1, -1)
+    pages_at = pages_at.reshape(-1, pages_at.shape[-1])
+    frame = choose_frame(len(pages_at), frame)
     if series.dataoffset is None:
-        pages = [series[int(index)] for index in numbers[frame]]
+        pages = [series[int(index)] for index in pages_at[frame]]
         if any(page is None for page in pages):
             raise VolsegError("is cut off, or one of several files of a scan: give their folder")
-        source = _open_pages(path, tiff, pages)
+        source = _open_pages(path, pages)
     else:
         stored = series.dtype.newbyteorder(tiff.byteorder)
-        block = block_reader(path, series.dataoffset, stored, (numbers.size, *page.shape))
+        block = Block(path, series.dataoffset, stored, (pages_at.size, 1, page.size))
 
         def read(run: list[int]) -> np.ndarray:
-            unbroken = run[-1] - run[0] == len(run) - 1
-            return block(run[0], run[-1] + 1) if unbroken else np.concatenate([block(k, k + 1) for k in run])
+            spans = [(run[0], len(run))] if run[-1] - run[0] == len(run) - 1 else [(k, 1) for k in run]
+            parts = [block.read(first * page.size, count * page.size) for first, count in spans]
+            return (np.concatenate(parts) if len(parts) > 1 else parts[0]).reshape(-1, *page.shape)
 
-        source = _source(path, page, numbers[frame].tolist(), read)
+        source = _source(path, page, pages_at[frame].tolist(), read)
     if names == ["T"]:
         source = source.noting("It calls its pages time points; they were taken for slices.")
-    return source.noting(*frame_notes(len(numbers), frame))
+    return source.noting(*frame_notes(len(pages_at), frame))
 
 
-def _open_pages(path: Path, tiff: tifffile.TiffFile, pages: Sequence[Any]) -> Source:
+def _open_pages(path: Path, pages: Sequence[Any]) -> Source:
     _check_pages(path, pages)
-    first, count = pages[0].keyframe, len(tiff.pages)
-    if not _decodable(first):
-        indices = [page.index for page in pages]
-        source = _source(path, first, indices, lambda run: _decoded_by_itk(path, first, count)[run])
-        return replace(source, by_range=False)
 
     def read(offsets: list[int]) -> np.ndarray:
         with _opened(path) as file:
@@ -172,7 +179,7 @@ def _open_pages(path: Path, tiff: tifffile.TiffFile, pages: Sequence[Any]) -> So
                 planes.append(tifffile.TiffPage(file, index=0).asarray(maxworkers=1))
             return np.stack(planes)
 
-    source = _source(path, first, [page.offset for page in pages], read)
+    source = _source(path, pages[0].keyframe, [page.offset for page in pages], read)
     return replace(source, dtype=np.result_type(*{page.dtype for page in pages}))
 
 
@@ -180,26 +187,6 @@ def _source(path: Path, page: Any, keys: list[int], read: Callable[[list[int]], 
     """The stack whose slices look like `page`, and which `read` finds by their keys."""
     grid = Grid((len(keys), page.imagelength, page.imagewidth), spacing_known=False)
     return Source("TIFF", (path,), grid, page.dtype, lambda a, b: _as_grey(read(keys[a:b]), page), placed=False)
-
-
-def _decodable(page: Any) -> bool:
-    whole_bytes = page.bitspersample in (1, 8, 16, 32, 64)
-    return (
-        whole_bytes and page.compression in tifffile.TIFF.DECOMPRESSORS and page.predictor in tifffile.TIFF.UNPREDICTORS
-    )
-
-
-def _decoded_by_itk(path: Path, page: Any, count: int) -> np.ndarray:
-    """All pages, laid out and valued as tifffile would give them."""
-    from volseg.io.inputs.itk import read_array
-
-    check_memory((count, *page.shape), page.dtype)
-    array = read_array(path, "TIFFImageIO")
-    array = array if array.ndim > 2 and count > 1 else array[None]
-    array = grey_of(array) if array.ndim == 4 else array
-    if page.tags.valueof("Orientation") == tifffile.ORIENTATION.BOTLEFT:  # ITK obeys this; ImageJ and tifffile do not
-        array = array[:, ::-1]
-    return array.astype(page.dtype, copy=False)
 
 
 def _as_grey(planes: np.ndarray, page: Any) -> np.ndarray:
@@ -210,37 +197,38 @@ def _as_grey(planes: np.ndarray, page: Any) -> np.ndarray:
     return ~planes if inverted and planes.dtype.kind == "u" else planes
 
 
-def _placed(source: Source, tiff: tifffile.TiffFile, number: int) -> Source:
-    if (spacing := _spacing(tiff, number)) is None:
-        return source
-    affine = np.array(tiff.pages.first.tags.valueof(MODEL_TRANSFORMATION_TAG, ()))
-    if affine.size == 16:
-        return replace(source, grid=grid_of(source.grid.shape, affine.reshape(4, 4)), placed=True)
-    if spacing[2] is None and tiff.is_imagej and not tiff.is_ome:  # it leaves out a distance of one unit
-        metadata = tiff.imagej_metadata or {}
-        spacing = (*spacing[:2], millimetres(str(metadata.get("zunit", metadata["unit"]))))
-        source = source.noting(f"It gives no distance between slices, which to ImageJ means {spacing[2]:g} mm.")
-    return with_spacing(source, spacing)
+def _calibration(tiff: tifffile.TiffFile) -> np.ndarray | None:
+    """What each stored value means to ImageJ, which stores signed values, as of CT, plus 32,768."""
+    fields: Any = tiff.imagej_metadata or {}
+    stored: Any = tiff.pages.first.dtype
+    if fields.get("cf") not in POLYNOMIALS or "c1" not in fields or stored not in (np.uint8, np.uint16):
+        return None
+    terms = [numbers(fields.get(f"c{k}", 0), 1, "calibration")[0] for k in range(int(fields["cf"]) + 2)]
+    table = np.polynomial.polynomial.polyval(np.arange(np.iinfo(stored).max + 1.0), terms)
+    return table.astype(np.float32 if (table % 1).any() else rescaled_type(table.min(), table.max(), [(1, 0)]))
 
 
-def with_spacing(source: Source, spacing: Spacing) -> Source:
-    x, y, z = spacing
-    source = replace(source, grid=Grid(source.grid.shape, (x, y, z or x)))
-    return source if z else source.noting("It gives no distance between slices, so the voxels were taken to be cubes.")
-
-
-def _spacing(tiff: tifffile.TiffFile, number: int) -> Spacing | None:
-    """The voxel size in millimetres, if the file has a real one. The distance between slices may be missing."""
-    sizes: list[tuple[Any, Any]] = []
+def _sized(source: Source, tiff: tifffile.TiffFile, number: int, whole_stack: bool = False) -> Source:
+    """With the voxel size in millimetres, if the file has a real one."""
+    page, imagej = tiff.pages.first, tiff.imagej_metadata or {}
+    if "cf" in imagej and imagej["cf"] not in POLYNOMIALS:
+        source = source.noting("Its ImageJ calibration is no polynomial, and was not applied.")
+    sizes: list[tuple[Any, Any]] = [(0, "")] * 3
     if tiff.is_ome:
         pixels = ElementTree.fromstring(tiff.ome_metadata or "").findall(".//{*}Pixels")[number:]
         fields = pixels[0].attrib if pixels else {}
         sizes = [(fields.get(f"PhysicalSize{axis}"), fields.get(f"PhysicalSize{axis}Unit", "um")) for axis in "XYZ"]
-    elif (fields := tiff.imagej_metadata or {}).get("unit") and "XResolution" in tiff.pages.first.tags:
-        unit, (across, down) = fields["unit"], tiff.pages.first.resolution
-        printed = millimetres(str(unit)) == millimetres("inch") and round(across) in PRINT_RESOLUTIONS
-        if across and down and not printed:
-            depth = (fields.get("spacing"), fields.get("zunit", unit))
-            sizes = [(1 / across, unit), (1 / down, fields.get("yunit", unit)), depth]
-    lengths = [abs(float(size or 0)) * (millimetres(str(unit)) or 0) for size, unit in sizes]
-    return (lengths[0], lengths[1], lengths[2] or None) if lengths and lengths[0] and lengths[1] else None
+    elif (length := millimetres(str(unit := imagej.get("unit")))) and "XResolution" in page.tags:
+        across, down = page.resolution
+        if across and down and not (length == millimetres("inch") and round(across) in PRINT_RESOLUTIONS):
+            # As in ImageJ, a resolution in centimetres overrules micrometres, and no other unit.
+            in_cm = page.resolutionunit == tifffile.RESUNIT.CENTIMETER and length == millimetres("um")
+            units = ("cm", "cm") if in_cm else (unit, imagej.get("yunit", unit))
+            depth = imagej.get("spacing", int(whole_stack)), imagej.get("zunit", unit)
+            sizes = [(1 / across, units[0]), (1 / down, units[1]), depth]
+            if whole_stack and "spacing" not in imagej:  # it leaves out a distance of one unit
+                step = millimetres(str(depth[1])) or length
+                source = source.noting(f"It gives no distance between slices, which to ImageJ means {step:g} mm.")
+    lengths = [abs(numbers(size or 0, 1, "voxel size")[0]) * (millimetres(str(unit)) or 0) for size, unit in sizes]
+    spacing, known, notes = voxel_size(lengths)
+    return replace(source, grid=Grid(source.grid.shape, spacing, spacing_known=known)).noting(*notes)

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import os
 import re
+import shutil
+import tempfile
 from pathlib import Path
 
 import numpy as np
 
 from volseg.core.errors import VolsegError
-from volseg.io.inputs.blocks import check_length, head_of, tail_of
+from volseg.io.inputs.blocks import check_length
 from volseg.io.inputs.choosing import choose_frame
-from volseg.io.inputs.folders import plain_names
 from volseg.io.inputs.in_memory import from_vtk
 from volseg.io.inputs.source import Request, Source, check_memory, check_size
 
@@ -23,9 +25,12 @@ def open_file(path: Path, request: Request) -> Source:
     import pyvista as pv
     from vtkmodules.vtkIOXML import vtkXMLImageDataReader
 
-    head = head_of(path, HEAD_BYTES)
+    with path.open("rb") as file:
+        head = file.read(HEAD_BYTES)
+        file.seek(max(0, path.stat().st_size - TAIL_BYTES))
+        tail = file.read()
     extent = re.search(rb"""<ImageData[^>]*WholeExtent=["']([-\d\s]+)""", head)
-    if head.startswith((b"<?xml", b"<VTKFile")) and b"</VTKFile>" not in tail_of(path, TAIL_BYTES):
+    if head.startswith((b"<?xml", b"<VTKFile")) and b"</VTKFile>" not in tail:
         raise EOFError
     if not extent:
         raise VolsegError("is not a VTK image file")
@@ -34,11 +39,16 @@ def open_file(path: Path, request: Request) -> Source:
     check_size(shape)
     check_memory(shape, np.dtype(np.uint8))
     if b"LZMA" not in head:
-        check_length(path, np.prod(np.subtract(shape, 1)), deflated=b"compressor=" in head)
+        check_length(path, np.prod(np.subtract(shape, 1)), "deflate" if b"compressor=" in head else None)
 
     reader = vtkXMLImageDataReader()
-    with plain_names([path]) as (name,), pv.vtk_verbosity("off"), pv.VtkErrorCatcher(send_to_logging=False) as caught:
-        reader.SetFileName(name)
+    with (
+        tempfile.TemporaryDirectory(prefix="volseg-") as folder,
+        pv.vtk_verbosity("off"),
+        pv.VtkErrorCatcher(send_to_logging=False) as caught,
+    ):
+        in_utf8 = os.fsencode(path) == str(path).encode(errors="replace")  # VTK opens no other name
+        reader.SetFileName(str(path) if in_utf8 else shutil.copyfile(path, f"{folder}/scan.vti"))
         reader.Update()
     if caught.error_events:
         raise VolsegError("is cut off or damaged")
