@@ -79,19 +79,19 @@ def viewer(result: volseg.Segmentation) -> None:
             time.sleep(0.005)
 
     def rest() -> None:
-        draw(lambda: view.stage.current and view.stage.scene is view.stage.fine)
+        draw(lambda: view.viewport.current and view.viewport.scene is view.viewport.fine)
 
     def latency(what: str, *actions: Callable[[], object]) -> None:
         times = []
         for action in actions:
             rest()
             labels = timed(lambda action=action: (action(), draw()))
-            times.append((labels, np.add(labels, timed(partial(draw, lambda: view.stage.current)))))
+            times.append((labels, np.add(labels, timed(partial(draw, lambda: view.viewport.current)))))
         row(f"{what}, to new labels on the slices", *(pair[0] for pair in times))
         row(f"{what}, to the new 3-D view", *(pair[1] for pair in times))
 
     def turn() -> None:
-        view.stage.turn(15, 0)
+        view.viewport.turn(15, 0)
         draw()
 
     def split() -> None:

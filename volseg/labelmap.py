@@ -174,9 +174,9 @@ class LabelMap(core.LabelMap):
             from volseg.render.picture import write_picture
 
             return write_picture(self, path, kind=kind, **options)
-        from volseg.viewer.showing import display
+        from volseg.viewer.showing import show_labelmap
 
-        return display(self, kind, web, port, save_to, **options)
+        return show_labelmap(self, kind, web, port, save_to, **options)
 
 
 def load_labels(path: AnyPath, volume: Volume | None = None) -> LabelMap:

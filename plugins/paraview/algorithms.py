@@ -125,7 +125,7 @@ class Volseg(_Algorithm):
             "smallest": options["Smallest"] or None,
             "by": options["By"],
         }
-        look = {
+        display = {
             "hide": _items(options["Hide"]),
             "explode": options["Explode"],
             "clip": None if options["Clip"] == "none" else options["Clip"],
@@ -133,7 +133,9 @@ class Volseg(_Algorithm):
             "context": None if options["Context"] else False,
         }
         cut = {"seeds": options["Seeds"], "structures": options["Structures"], "level": options["Level"]}
-        return self.child.ask({"job": "segment", "scan": scan, "scope": scope, "look": look, **cut}, self.show_progress)
+        return self.child.ask(
+            {"job": "segment", "scan": scan, "scope": scope, "display": display, **cut}, self.show_progress
+        )
 
 
 @smproxy.reader("Scans (Volseg)", panels.EXTENSIONS, name="VolsegReader", label="Volseg Reader", support_reload=False)

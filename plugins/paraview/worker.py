@@ -24,7 +24,7 @@ BACKGROUND = (128, 128, 128, 40)
 
 
 class Worker:
-    """Keeps the scan and its tree, so that a new level, new seeds or a new look separate nothing again."""
+    """Keeps the scan and its tree, so that a new level, new seeds or new display options separate nothing again."""
 
     def __init__(self, progress: Callable[[str, int, int], None]) -> None:
         self.progress = progress
@@ -40,7 +40,7 @@ class Worker:
         return {"array": volume.array, "grid": asdict(volume.grid), "facts": facts_of(volume), "summary": summary}
 
     def segment(
-        self, scan: Message | None, scope: Message, seeds: str | None, structures: int, level: float, look: Message
+        self, scan: Message | None, scope: Message, seeds: str | None, structures: int, level: float, display: Message
     ) -> Message:
         """`scan` is None if it is the same as last time. Zero structures, and a level of zero, are the default."""
         from volseg.render.rgba import LIGHTING, coloured_volume
@@ -63,7 +63,7 @@ class Worker:
         self.progress("Measuring", 0, 1)
         table = {name: _plain(column) for name, column in result.table().items()}
         self.progress("Drawing", 0, 1)
-        rgba, grid, opacity = coloured_volume(result.overview(), **look)
+        rgba, grid, opacity = coloured_volume(result.overview(), **display)
         style = {"opacity": opacity, "step": grid.spacing[0], "lighting": LIGHTING}
         picture = {"rgba": rgba, "grid": asdict(grid), "style": style}
         colours = np.pad(result.colours, ((0, 0), (0, 1)), constant_values=255)

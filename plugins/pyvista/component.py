@@ -19,7 +19,7 @@ class VolsegComponent:
     def __init__(self, plotter: pv.BasePlotter) -> None:
         self._plotter = plotter
 
-    def add(self, source: Any, *, labels: str | None = None, **look: Any) -> Scene:
+    def add(self, source: Any, *, labels: str | None = None, **display: Any) -> Scene:
         """Add structures to the active view, where they lie. Its lights and background stay its own.
 
         Parameters
@@ -28,7 +28,7 @@ class VolsegComponent:
             An image with labels, or a `Segmentation` or `LabelMap`. Any other scan is separated first.
         labels
             The image's label array, if it is not called "labels".
-        **look
+        **display
             Those of `volseg.render.scene.Scene`: show, hide, translucent, context, clip, explode, surfaces and more.
 
         Returns
@@ -40,7 +40,7 @@ class VolsegComponent:
             labelled = source if labels or LABELS in source.array_names else source.volseg.segment()
             source = labelled.volseg.labelmap(labels or LABELS)
         labelmap = source if isinstance(source, LabelMap) else volseg.segment(source)
-        return Scene(labelmap.overview(), **look).add_to(self._plotter)
+        return Scene(labelmap.overview(), **display).add_to(self._plotter)
 
     def remove(self, scene: Scene) -> None:
         """Take away what `add` drew."""

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from volseg import Grid, LabelMap, VolsegError
+from volseg.render.display_options import DisplayOptions
 from volseg.render.enclosure import enclosing
 from volseg.render.layers import SURFACE, build_layers
-from volseg.render.look import Look
 from volseg.render.rgba import coloured_volume
 from volseg.render.upright import upright
 
@@ -36,7 +36,7 @@ def test_any_lone_voxel_is_drawn_where_it_lies(grid, seed):
     index = np.random.default_rng(seed).integers(grid.shape)
     labels[tuple(index)] = 7
     drawn = build_layers(LabelMap(labels, grid), voxels=2000)
-    inside = np.argwhere(drawn.layers["solid"].cover >= SURFACE)
+    inside = np.argwhere(drawn.layers["solid"].coverage >= SURFACE)
     np.testing.assert_allclose(drawn.grid.to_points(inside.mean(axis=0)), grid.to_points(index), atol=0.3)
     assert drawn.pick(grid.to_points(index), np.array([0, 0.6, 0.8]))[0] == 7
 
@@ -44,7 +44,7 @@ def test_any_lone_voxel_is_drawn_where_it_lies(grid, seed):
 def test_smoothing_keeps_a_structures_size(balls):
     labelmap = balls((24, 20, 18, 14))
     drawn = build_layers(labelmap)
-    volume = (drawn.layers["solid"].cover >= SURFACE).sum() * drawn.grid.voxel_volume
+    volume = (drawn.layers["solid"].coverage >= SURFACE).sum() * drawn.grid.voxel_volume
     assert volume == pytest.approx(labelmap.structures[0].voxels, rel=0.03)
 
 
@@ -98,7 +98,7 @@ def test_context_that_holds_no_structure_is_left_out(balls):
 
 def test_picking_sees_through_a_housing_and_undoes_exploding(balls):
     labelmap = balls((24, 20, 18, 17), (31, 20, 18, 5))
-    drawn, backwards = build_layers(labelmap, Look(explode=0.5), 100_000), np.array([0, 1, 0])
+    drawn, backwards = build_layers(labelmap, DisplayOptions(explode=0.5), 100_000), np.array([0, 1, 0])
     label, point = drawn.pick(np.array([34.5, 0, 18]), backwards)
     assert label == 2
     assert np.linalg.norm(point - (31, 20, 18)) < 5
@@ -108,11 +108,11 @@ def test_picking_sees_through_a_housing_and_undoes_exploding(balls):
 
 def test_colouring_by_a_column(balls):
     labelmap = balls((10, 20, 18, 4), (24, 20, 18, 8), (40, 20, 18, 4), names={2: "big"})
-    palette = Look(colour_by="volume").palette(labelmap)
+    palette = DisplayOptions(colour_by="volume").palette(labelmap)
     assert [words for words, _ in palette.key] == ["0", "500", "1,000", "1,500", "2,000", "2,500"]
     places = np.rint(labelmap.table()["volume"] / 2500 * 255).astype(int)
     np.testing.assert_array_equal(palette.colours[1:], palette.ramp[places])
-    assert [words for words, _ in Look(colour_by="cut_by_border").palette(labelmap).key] == ["False"]
-    assert Look(colour_by="survival").palette(labelmap).key[0][0] == "unknown"
+    assert [words for words, _ in DisplayOptions(colour_by="cut_by_border").palette(labelmap).key] == ["False"]
+    assert DisplayOptions(colour_by="survival").palette(labelmap).key[0][0] == "unknown"
     with pytest.raises(VolsegError, match=r"'size'.*sphericity"):
-        Look(colour_by="size").palette(labelmap)
+        DisplayOptions(colour_by="size").palette(labelmap)

@@ -8,7 +8,7 @@ from PIL import Image, ImageSequence
 from scipy import ndimage
 
 from volseg import Grid, LabelMap, VolsegError, Volume
-from volseg.render.look import Look
+from volseg.render.display_options import DisplayOptions
 from volseg.render.slices import Slices
 
 PAIR = ((14, 20, 18, 9), (34, 20, 18, 6))
@@ -98,7 +98,7 @@ def test_slices_are_shown_as_radiologists_read_them(balls, painted, direction):
     spacing = np.array((1, 2, 0.5))
     grid = Grid((80, 20, 40), spacing, -direction @ (20, 20, 20), direction)
     labelmap = balls((10, -10, 10, 5), grid=grid)
-    slices = Slices(labelmap, Look())
+    slices = Slices(labelmap, DisplayOptions())
     for axis, quadrant in enumerate([(50, 150), (50, 150), (50, 50)]):
         section = slices.section(axis, slices.grid.to_indices((10, -10, 10)), (200, 200))
         ball = painted(slices.draw(section, (0, 255)), labelmap.colours[1])

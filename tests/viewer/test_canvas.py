@@ -24,14 +24,14 @@ def controls(opengl, beads):
 
 
 @pytest.fixture
-def look(controls, until):
+def display(controls, until):
     """Draw until the picture shows the session, and give it."""
     canvas = controls.canvas
 
     def step():
         if canvas.update(AREA):
             canvas.plotter.render_window.Render()
-        return canvas.stage.current
+        return canvas.viewport.current
 
     return lambda: until(step) and canvas.picture()
 
@@ -41,21 +41,21 @@ def click(canvas, x, y):
     canvas.release()
 
 
-def test_a_click_selects_measures_and_brings_the_slices_there(controls, look, middle_of, beads, until):
-    click(controls.canvas, *middle_of(look().crop(VIEW_3D), 2))
+def test_a_click_selects_measures_and_brings_the_slices_there(controls, display, middle_of, beads, until):
+    click(controls.canvas, *middle_of(display().crop(VIEW_3D), 2))
     assert controls.session.selected == (2,)
     assert beads.labels[tuple(controls.canvas.centre)] == 2
-    until(lambda: look() and len(controls.measures()[1]) > 1)
+    until(lambda: display() and len(controls.measures()[1]) > 1)
     assert ("volume (mm³)", f"{beads.structures[1].voxels:,}") in controls.measures()[1]
     click(controls.canvas, AXIAL[0] + 35, AXIAL[1])
     assert controls.session.selected == (3,)
 
 
-def test_hide_isolate_fade_explode_and_cut(controls, look, painted, beads):
+def test_hide_isolate_fade_explode_and_cut(controls, display, painted, beads):
     def areas():
-        return np.array([painted(look().crop(VIEW_3D), colour).sum() for colour in beads.colours[1:]])
+        return np.array([painted(display().crop(VIEW_3D), colour).sum() for colour in beads.colours[1:]])
 
-    whole, brightness = areas(), np.mean(look().crop(VIEW_3D))
+    whole, brightness = areas(), np.mean(display().crop(VIEW_3D))
     controls.choose(1, adding=False)
     controls.push("Hide")
     assert (areas() > 500).tolist() == [False, True, True]
@@ -64,7 +64,7 @@ def test_hide_isolate_fade_explode_and_cut(controls, look, painted, beads):
     assert areas()[0] > 3 * whole[0]  # it now fills the view
     controls.push("Show all")
     controls.push("Fade")
-    assert np.mean(look().crop(VIEW_3D)) < 0.9 * brightness
+    assert np.mean(display().crop(VIEW_3D)) < 0.9 * brightness
     controls.push("Show all")
     controls.slide("Cut away", 0.9)
     assert areas()[2] < 0.2 * whole[2]
@@ -73,9 +73,9 @@ def test_hide_isolate_fade_explode_and_cut(controls, look, painted, beads):
     np.testing.assert_allclose(areas() / whole, 0.4, atol=0.12)  # further apart, so each is drawn smaller
 
 
-def test_the_grey_view_follows_the_window_and_stays_when_turned(controls, look):
+def test_the_grey_view_follows_the_window_and_stays_when_turned(controls, display):
     def grey():
-        pixels = np.array(look().crop(VIEW_3D))[:200]
+        pixels = np.array(display().crop(VIEW_3D))[:200]
         return ((np.ptp(pixels, axis=-1) < 6) & (pixels.min(axis=-1) > 60)).sum()
 
     assert grey() < 100
@@ -83,31 +83,31 @@ def test_the_grey_view_follows_the_window_and_stays_when_turned(controls, look):
     beside = grey()
     controls.push("Grey")
     assert grey() > 3 * beside > 3000
-    controls.canvas.stage.turn(10, 0)
+    controls.canvas.viewport.turn(10, 0)
     assert grey() > 3 * beside
     controls.slide("Grey level", 1)
     assert grey() < 100
 
 
-def test_paging_a_slice_leaves_the_3d_view_undrawn_and_intact(controls, look, until):
+def test_paging_a_slice_leaves_the_3d_view_undrawn_and_intact(controls, display, until):
     canvas = controls.canvas
-    until(lambda: look() and canvas.stage.scene is canvas.stage.fine)
-    before, height = look(), canvas.centre[0]
+    until(lambda: display() and canvas.viewport.scene is canvas.viewport.fine)
+    before, height = display(), canvas.centre[0]
     canvas.scroll(*AXIAL, 1, shift=False)
-    after = look()
+    after = display()
     assert canvas.centre[0] == height + 1
     assert not canvas.plotter.renderer.GetDraw()
     assert after != before
     assert after.crop(VIEW_3D) == before.crop(VIEW_3D)
 
 
-def test_the_volume_and_its_surfaces_look_alike(controls, look, until):
-    stage, pictures = controls.canvas.stage, []
+def test_the_volume_and_its_surfaces_look_alike(controls, display, until):
+    viewport, pictures = controls.canvas.viewport, []
     for _ in range(2):
-        old = stage.fine
+        old = viewport.fine
         controls.push("Volume")
-        until(lambda old=old: look() and stage.scene is stage.fine is not old)
-        pictures.append((stage.scene.actors[0].GetClassName(), np.array(look(), float)))
+        until(lambda old=old: display() and viewport.scene is viewport.fine is not old)
+        pictures.append((viewport.scene.actors[0].GetClassName(), np.array(display(), float)))
     (kind_a, a), (kind_b, b) = pictures
     assert (kind_a == "vtkVolume") != (kind_b == "vtkVolume")
     assert np.abs(a - b).mean() < 4

@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import volseg
-from volseg.render.look import Look
+from volseg.render.display_options import DisplayOptions
 from volseg.viewer.session import Session
 
 MIDDLES = {1: np.array((16, 20, 20)), 2: np.array((39, 20, 20)), 3: np.array((58, 20, 20))}
@@ -52,9 +52,9 @@ def test_merge_split_undo_and_redo(beads):
 
 
 def test_what_is_hidden_or_faded_stays_so_when_the_numbers_change(beads):
-    session = Session(beads, Look(hide=3, translucent=1))
+    session = Session(beads, DisplayOptions(hide=3, translucent=1))
     merge_by_clicks(session, 1, 2)
-    assert (session.hidden, session.look.translucent, session.selected) == ({2}, {1}, (1,))
+    assert (session.hidden, session.display.translucent, session.selected) == ({2}, {1}, (1,))
     session.undo()
     assert session.hidden == {3}
 

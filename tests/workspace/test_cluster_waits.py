@@ -18,7 +18,7 @@ from volseg.workspace.choosing import open_workspace
 
 @pytest.fixture
 def cluster(monkeypatch):
-    monkeypatch.setattr(dask_cluster, "PATIENCE", 3)
+    monkeypatch.setattr(dask_cluster, "TIMEOUT", 3)
     monkeypatch.setattr(dask_cluster, "POLL", 0.5)
     loopback = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=1, threads_per_worker=1, processes=False, silence_logs=50, **loopback) as cluster:

@@ -96,7 +96,7 @@ def render(
       volseg render scan.nii.gz --labels labels.nii.gz --hide 1 --view left -o inside.png
     """
     from volseg.core.correctable import Correctable
-    from volseg.render.framing import look_and_framing
+    from volseg.render.framing import display_and_framing
 
     if not scan and not labels:
         raise click.UsageError("give a SCAN, or a label map with --labels")
@@ -104,7 +104,7 @@ def render(
     if labels and (needless := [*separating, *(["diagnostic"] if diagnostic else [])]):
         raise click.UsageError(f"--{needless[0]} does not go with --labels, which are drawn as they are")
     picture = {key: options[key] for key in PICTURE_KEYS if options[key] not in (None, ())}
-    look_and_framing(picture)
+    display_and_framing(picture)
     jobs = [(path, "3d") for path in outputs] + [
         job for job in ((slices, "slices"), (diagnostic, "diagnostic")) if job[0]
     ]

@@ -13,7 +13,7 @@ from volseg.core.volume import Box, Grid, Volume
 from volseg.io.inputs.labels import as_labels
 from volseg.io.inputs.repairs import repaired
 from volseg.io.pyramid import level_strides, thinned_shape
-from volseg.io.unread import Unread, grain_of, reader_of, sampled_part
+from volseg.io.unread import Unread, chunk_shape, reader_of, sampled_part
 from volseg.workspace.blocks import BLOCK, tiles
 from volseg.workspace.parallel import thread_map
 
@@ -46,11 +46,11 @@ def _thinned(array: Any, strides: np.ndarray) -> np.ndarray:
         return _sample(array.__getitem__, array.shape, array.dtype, (BLOCK,) * 3, lines)
     enough = math.prod(len(line) - 1 for line in lines) or 1  # other writers round a level's size down
     with replace(array, request=replace(array.request, enough_voxels=enough)).opened() as source:
-        shape, grain = source.grid.shape, grain_of(source)
+        shape, chunk = source.grid.shape, chunk_shape(source)
         lines = [line * n // full for line, n, full in zip(lines, shape, array.shape, strict=True)]
         if source.chunked is None and not source.by_range:
             return source.read()[np.ix_(*lines)]
-        piece = [g * max(1, BLOCK // g) if g > 1 else 1 for g in grain]
+        piece = [g * max(1, BLOCK // g) if g > 1 else 1 for g in chunk]
         return _sample(reader_of(source), shape, source.dtype, piece, lines)
 
 

@@ -14,7 +14,7 @@ from volseg.core.errors import VolsegError
 from volseg.core.volume import Box, Volume
 from volseg.io.inputs import repairs
 from volseg.io.inputs.source import by
-from volseg.io.unread import Unread, grain_of, reader_of, sampled_part
+from volseg.io.unread import Unread, chunk_shape, reader_of, sampled_part
 from volseg.workspace.blocks import BLOCK, Store, Workspace, tiles
 from volseg.workspace.lazy import Lazy, is_dask
 from volseg.workspace.memory import gigabytes
@@ -48,7 +48,7 @@ def copied(array: Any, workspace: Workspace) -> Any:
                 return copied(source.read(), workspace)
             # Only the chunked format is sure to be something that workers can open for themselves.
             runner = workspace.for_reading(array.shape, anywhere=source.chunked is not None)
-            piece = _piece(source.dtype, grain_of(source), array.shape, runner.room)
+            piece = _piece(source.dtype, chunk_shape(source), array.shape, runner.room)
             target = workspace.zeros(array.shape, array.dtype, min(piece[0], BLOCK))
             runner.map("Reading", partial(_copy, reader_of(source), target), tiles(array.shape, piece))
     elif is_dask(array):
@@ -62,17 +62,17 @@ def copied(array: Any, workspace: Workspace) -> Any:
     return target
 
 
-def _piece(dtype: np.dtype, grain: Sequence[int], shape: Sequence[int], room: float) -> tuple[int, ...]:
+def _piece(dtype: np.dtype, chunk: Sequence[int], shape: Sequence[int], room: float) -> tuple[int, ...]:
     """The largest piece, of whole scratch chunks, that a task has room to read."""
-    wide = [min(n, max(PIECE, -(-g // BLOCK) * BLOCK)) for g, n in zip(grain[1:], shape[1:], strict=True)]
-    narrow = [min(n, -(-g // BLOCK) * BLOCK) for g, n in zip(grain[1:], shape[1:], strict=True)]
-    for depth in DEPTHS[0 if grain[0] > BLOCK else 2 :]:
+    wide = [min(n, max(PIECE, -(-g // BLOCK) * BLOCK)) for g, n in zip(chunk[1:], shape[1:], strict=True)]
+    narrow = [min(n, -(-g // BLOCK) * BLOCK) for g, n in zip(chunk[1:], shape[1:], strict=True)]
+    for depth in DEPTHS[0 if chunk[0] > BLOCK else 2 :]:
         for plane in (wide, narrow):
-            needed = COPIES * dtype.itemsize * max(min(depth, shape[0]) * math.prod(plane), math.prod(grain))
+            needed = COPIES * dtype.itemsize * max(min(depth, shape[0]) * math.prod(plane), math.prod(chunk))
             if needed <= room:
                 return depth, *plane
     raise VolsegError(
-        f"reading one of its chunks of {by(grain[::-1])} voxels takes {gigabytes(needed)}, and a thread has "
+        f"reading one of its chunks of {by(chunk[::-1])} voxels takes {gigabytes(needed)}, and a thread has "
         f"{gigabytes(room)}; use fewer threads, or save it in smaller chunks"
     )
 

@@ -34,13 +34,13 @@ class Unread:
             yield source
 
 
-def grain_of(source: Source) -> tuple[int, ...]:
+def chunk_shape(source: Source) -> tuple[int, ...]:
     """The smallest box that a file gives at its share of the cost."""
     return source.chunked.chunks if source.chunked else (1, *source.grid.shape[1:])
 
 
 def reader_of(source: Source) -> Callable[[Box], np.ndarray]:
-    """A function that reads any box made of whole grains."""
+    """A function that reads any box made of whole chunks."""
     return source.chunked.__getitem__ if source.chunked else lambda box: source.slices(box[0].start, box[0].stop)
 
 

@@ -38,11 +38,13 @@ def actors_for(drawn: Layers, surfaces: bool) -> list[vtkProp3D]:
     """
     actors = []
     for kind, layer in drawn.layers.items():
-        for box in ndimage.find_objects((layer.cover > 0).view(np.uint8)):
+        for box in ndimage.find_objects((layer.coverage > 0).view(np.uint8)):
             box = tuple(
                 slice(max(s.start - 1, 0), min(s.stop + 1, n)) for s, n in zip(box, drawn.grid.shape, strict=True)
             )
-            part = replace(drawn, grid=drawn.grid.crop(box), layers={kind: Layer(layer.cover[box], layer.owner[box])})
+            part = replace(
+                drawn, grid=drawn.grid.crop(box), layers={kind: Layer(layer.coverage[box], layer.owner[box])}
+            )
             actors.append(_surface(part, kind) if surfaces or kind != "solid" else ray_cast(*compose(part)))
     return actors
 
@@ -75,7 +77,7 @@ def set_opacity(volume: vtkVolume, points: list[tuple[float, float]]) -> None:
 def _surface(drawn: Layers, kind: str) -> vtkActor:
     layer = drawn.layers[kind]
     contour = vtkFlyingEdges3D()
-    contour.SetInputData(_image(layer.cover))
+    contour.SetInputData(_image(layer.coverage))
     contour.SetValue(0, SURFACE - 0.5)
     contour.ComputeScalarsOff()
     contour.Update()
@@ -89,7 +91,7 @@ def _surface(drawn: Layers, kind: str) -> vtkActor:
     _place(actor, drawn.grid)
     if kind == "solid":
         actor.GetProperty().BackfaceCullingOn()
-        actor.GetProperty().SetAmbient(0)  # as VTK gives a volume none under several lamps
+        actor.GetProperty().SetAmbient(0)  # as VTK gives a volume none under several lights
     else:
         actor.GetProperty().SetOpacity(SHELL_OPACITY[kind])
         actor.GetShaderProperty().AddFragmentShaderReplacement("//VTK::Light::Impl", True, _BRIGHT_RIM, False)

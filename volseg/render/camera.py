@@ -34,7 +34,7 @@ def frame_of(view: Side | None, labelmap: LabelMap) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class Shot:
+class CameraPose:
     """A camera with no perspective, so that one scale bar holds everywhere.
 
     Attributes
@@ -55,14 +55,14 @@ class Shot:
     size: float
 
     @classmethod
-    def fitting(cls, points: np.ndarray, frame: np.ndarray, aspect: float) -> Shot:
-        """The shot that the points fill, in a picture whose width is `aspect` times its height."""
+    def fitting(cls, points: np.ndarray, frame: np.ndarray, aspect: float) -> CameraPose:
+        """The pose that the points fill, in a picture whose width is `aspect` times its height."""
         seen = points @ frame.T
         extent = np.ptp(seen, axis=0)
         focus = (seen.min(axis=0) + extent / 2) @ frame
         return cls(frame, focus, MARGIN * max(extent[1], extent[0] / aspect), float(np.linalg.norm(extent)))
 
-    def turned(self, rotation: np.ndarray, pivot: np.ndarray) -> Shot:
+    def turned(self, rotation: np.ndarray, pivot: np.ndarray) -> CameraPose:
         """The camera carried about a point, by a rotation vector in radians."""
         turn = Rotation.from_rotvec(rotation).as_matrix()
         return replace(self, frame=self.frame @ turn.T, focus=turn @ (self.focus - pivot) + pivot)

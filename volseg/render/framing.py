@@ -6,8 +6,8 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from volseg.core.errors import VolsegError
-from volseg.render.look import Look
-from volseg.render.marks import DARK, background_colour
+from volseg.render.display_options import DisplayOptions
+from volseg.render.overlays import DARK, background_colour
 from volseg.render.upright import Side, direction_of
 
 SIDE_RANGE = (64, 8192)
@@ -54,9 +54,9 @@ class Framing:
             raise VolsegError(f"a turntable needs at least 2 frames, not {self.frames}")
 
 
-def look_and_framing(options: dict[str, Any]) -> tuple[Look, Framing]:
+def display_and_framing(options: dict[str, Any]) -> tuple[DisplayOptions, Framing]:
     """Share keyword arguments out. Colours that show a column get a legend, as they mean nothing without."""
     names = {field.name for field in fields(Framing)}
-    look = Look(**{name: value for name, value in options.items() if name not in names})
+    display = DisplayOptions(**{name: value for name, value in options.items() if name not in names})
     given = {name: value for name, value in options.items() if name in names}
-    return look, Framing(**{"legend": look.colour_by is not None, **given})
+    return display, Framing(**{"legend": display.colour_by is not None, **given})

@@ -9,7 +9,7 @@ from volseg.core.volume import Volume
 from volseg.render.actors import ray_cast, set_opacity
 from volseg.render.layers import display_step, reading_strides
 from volseg.render.smoothing import resampled
-from volseg.render.upright import squared, upright
+from volseg.render.upright import axis_aligned, upright
 
 SIGMA_VOXELS = 0.7
 """The least blur that resampling needs."""
@@ -29,7 +29,7 @@ def grey_volume(volume: Volume, voxels: int) -> vtkVolume:
     # Padded, or the blur would fade the border to 0, which is water in a CT.
     padded = np.pad(array[:: strides[0], :: strides[1], :: strides[2]], 4, "edge")
     values = resampled(padded, -4 * steps, steps, SIGMA_VOXELS * np.maximum(steps, 1), shape)
-    return ray_cast(*squared(values, replace(grid, shape=shape, spacing=(step,) * 3), fill=values.min()), [])
+    return ray_cast(*axis_aligned(values, replace(grid, shape=shape, spacing=(step,) * 3), fill=values.min()), [])
 
 
 def set_window(grey: vtkVolume, window: tuple[float, float]) -> None:

@@ -13,10 +13,10 @@ from scipy import ndimage
 
 from volseg.core.labelmap import LabelMap
 from volseg.core.volume import Box, Grid
-from volseg.render.look import Look
+from volseg.render.display_options import DisplayOptions
 from volseg.render.palette import Palette
-from volseg.render.smoothing import REACH_SIGMAS, blur_for, cover_of, resampled
-from volseg.render.upright import direction_of, squared, squared_extent, upright
+from volseg.render.smoothing import REACH_SIGMAS, blur_for, coverage_of, resampled
+from volseg.render.upright import aligned_extent, axis_aligned, direction_of, upright
 
 DISPLAY_VOXELS = 32_000_000
 """A larger scan is reduced for display: about one voxel per pixel or two, in 128 MB of texture."""
@@ -41,7 +41,7 @@ PICK_STEPS = 8
 class Layer(NamedTuple):
     """Structures that are drawn alike."""
 
-    cover: np.ndarray
+    coverage: np.ndarray
     """Bytes: 0 outside, `SURFACE` at the surface, 255 inside."""
     owner: np.ndarray
     """The label of the nearest structure, wherever there is cover."""
@@ -88,7 +88,7 @@ class Layers:
     def outline(self, samples: int = 96) -> np.ndarray:
         """Points (n, 3) that span what is drawn, for a camera to fit."""
         stride = max(1, max(self.grid.shape) // samples)
-        drawn = [np.argwhere(layer.cover[::stride, ::stride, ::stride]) for layer in self.layers.values()]
+        drawn = [np.argwhere(layer.coverage[::stride, ::stride, ::stride]) for layer in self.layers.values()]
         indices = np.concatenate([np.empty((0, 3)), *drawn]) * stride
         return self.grid.to_points(indices if len(indices) > 1 else [(0, 0, 0), self.grid.shape])
 
@@ -101,23 +101,23 @@ class Layers:
         inside = ((indices >= 0) & (indices < self.grid.shape)).all(axis=1)
         voxels = tuple(indices[inside].T)
         for layer in (self.layers[kind] for kind in ("solid", "translucent") if kind in self.layers):
-            if len(hits := np.flatnonzero(layer.cover[voxels] >= SURFACE)):
+            if len(hits := np.flatnonzero(layer.coverage[voxels] >= SURFACE)):
                 label = int(layer.owner[voxels][hits[0]])
                 # A little below the surface, where the point is safely in the structure.
                 below = slice(hits[0], hits[0] + PICK_STEPS)
-                deepest = np.argmax(layer.cover[voxels][below] * (layer.owner[voxels][below] == label))
+                deepest = np.argmax(layer.coverage[voxels][below] * (layer.owner[voxels][below] == label))
                 return label, line[inside][hits[0] + deepest] - self.places[label].move
         return None
 
 
-def build_layers(labelmap: LabelMap, look: Look | None = None, voxels: int = DISPLAY_VOXELS) -> Layers:
-    """Smooth what `look` shows of a label map onto a display grid of about `voxels` at most."""
-    look = look or Look()
-    palette = look.palette(labelmap)
+def build_layers(labelmap: LabelMap, display: DisplayOptions | None = None, voxels: int = DISPLAY_VOXELS) -> Layers:
+    """Smooth what `display` shows of a label map onto a display grid of about `voxels` at most."""
+    display = display or DisplayOptions()
+    palette = display.palette(labelmap)
     labels, grid = upright(labelmap.labels, labelmap.grid)
-    boxes, glassy = ndimage.find_objects(labels), set(look.glassy(labelmap))
-    parts = [_Part(label, labels, boxes[label - 1]) for label in look.shown(labelmap)]
-    if look.has_context() and (context := labelmap.context) is not None:
+    boxes, see_through = ndimage.find_objects(labels), set(display.see_through(labelmap))
+    parts = [_Part(label, labels, boxes[label - 1]) for label in display.shown(labelmap)]
+    if display.has_context() and (context := labelmap.context) is not None:
         body = upright(_body(context, labelmap.labels > 0), labelmap.grid)[0]
         parts += [_Part(0, body, box) for box in ndimage.find_objects(body)]
     if not parts:
@@ -126,7 +126,7 @@ def build_layers(labelmap: LabelMap, look: Look | None = None, voxels: int = DIS
     # From here on, positions are millimetres from the first voxel along the array's axes.
     lows = np.array([[s.start for s in part.box] for part in parts]) * grid.steps
     highs = np.array([[s.stop - 1 for s in part.box] for part in parts]) * grid.steps
-    shifts = look.explode * (lows + highs - lows.min(axis=0) - highs.max(axis=0)) / 2
+    shifts = display.explode * (lows + highs - lows.min(axis=0) - highs.max(axis=0)) / 2
     lows, highs = lows + shifts, highs + shifts
     step = display_step(highs.max(axis=0) - lows.min(axis=0) + grid.steps, grid, voxels)
     sigmas = blur_for(grid.steps, step) * np.array([[1 if part.label else CONTEXT_BLUR] for part in parts])
@@ -134,7 +134,7 @@ def build_layers(labelmap: LabelMap, look: Look | None = None, voxels: int = DIS
     starts = ((lows - REACH_SIGMAS * sigmas - corner) / step).astype(int)
     stops = ((highs + REACH_SIGMAS * sigmas - corner) / step).astype(int) + 2
     shape = tuple(stops.max(axis=0) + 1)
-    display = replace(grid, shape=shape, spacing=(step,) * 3, origin=tuple(grid.to_points(corner / grid.steps)))
+    cubes = replace(grid, shape=shape, spacing=(step,) * 3, origin=tuple(grid.to_points(corner / grid.steps)))
 
     stacks: dict[str, _Stack] = {}
     for part, low, sigma, start, stop in zip(parts, lows, sigmas / step, starts, stops, strict=True):
@@ -142,21 +142,21 @@ def build_layers(labelmap: LabelMap, look: Look | None = None, voxels: int = DIS
         strides = reading_strides(crop.shape, grid.steps, step)
         mask = crop[:: strides[0], :: strides[1], :: strides[2]] == (part.label or 1)
         blurred = resampled(mask, (low - corner) / step - start, strides * grid.steps / step, sigma, stop - start)
-        kind = "translucent" if part.label in glassy else "solid" if part.label else "context"
+        kind = "translucent" if part.label in see_through else "solid" if part.label else "context"
         if kind not in stacks:
             stacks[kind] = _Stack(shape, labels.dtype)
-        stacks[kind].add(part.label, cover_of(blurred, sigma), tuple(map(slice, start, stop)))
+        stacks[kind].add(part.label, coverage_of(blurred, sigma), tuple(map(slice, start, stop)))
 
     layers = {}
     for kind in filter(stacks.__contains__, KINDS):
-        cover, owner = stacks[kind].layer()
-        cover, square = squared(cover, display)
-        layers[kind] = Layer(cover, squared(owner, display, order=0)[0])
-    cut = None if look.clip is None else _cut(layers, square, direction_of(look.clip), look.clip_depth)
+        coverage, owner = stacks[kind].layer()
+        coverage, aligned = axis_aligned(coverage, cubes)
+        layers[kind] = Layer(coverage, axis_aligned(owner, cubes, order=0)[0])
+    cut = None if display.clip is None else _cut(layers, aligned, direction_of(display.clip), display.clip_depth)
     middles, moves = grid.to_points((lows + highs) / 2 / grid.steps), grid.to_points(shifts / grid.steps) - grid.origin
-    sizes = squared_extent((highs - lows + grid.steps).T, grid)[::-1].T
+    sizes = aligned_extent((highs - lows + grid.steps).T, grid)[::-1].T
     places = {part.label: Place(*place) for part, *place in zip(parts, middles, sizes, moves, strict=True)}
-    return Layers(square, layers, palette, places, cut)
+    return Layers(aligned, layers, palette, places, cut)
 
 
 def _body(context: np.ndarray, structures: np.ndarray) -> np.ndarray:
@@ -169,7 +169,7 @@ def _body(context: np.ndarray, structures: np.ndarray) -> np.ndarray:
 
 def display_step(extent: np.ndarray, grid: Grid, voxels: int) -> float:
     """The edge of a display voxel, for something of this extent along the axes of the scan's grid."""
-    extent, steps = squared_extent(extent, grid), grid.steps
+    extent, steps = aligned_extent(extent, grid), grid.steps
     wanted = min(max(steps.min(), steps.max() / VOXELS_PER_SLICE), extent.max() / LONGEST_AXIS[0])
     return float(max(wanted, np.cbrt(extent.prod() / voxels), extent.max() / LONGEST_AXIS[1]))
 
@@ -189,11 +189,11 @@ class _Stack:
             np.zeros(shape, dtype),
         )
 
-    def add(self, label: int, cover: np.ndarray, box: Box) -> None:
+    def add(self, label: int, coverage: np.ndarray, box: Box) -> None:
         first, second = self.first[box], self.second[box]
-        np.copyto(self.owner[box], label, where=cover > first, casting="unsafe")
-        np.maximum(second, np.minimum(first, cover), out=second)
-        np.maximum(first, cover, out=first)
+        np.copyto(self.owner[box], label, where=coverage > first, casting="unsafe")
+        np.maximum(second, np.minimum(first, coverage), out=second)
+        np.maximum(first, coverage, out=first)
 
     def layer(self) -> Layer:
         return Layer(self.first - (self.second * np.float32(GROOVE)).astype(np.uint8), self.owner)
@@ -204,10 +204,10 @@ def _cut(layers: dict[str, Layer], grid: Grid, outward: np.ndarray, depth: float
     slopes = (outward @ np.reshape(grid.direction, (3, 3)))[::-1].astype(np.float32)
     z, y, x = np.ix_(*(slope * np.arange(n, dtype=np.float32) for slope, n in zip(slopes, grid.shape, strict=True)))
     height = z + y + x
-    covers = [layer.cover for kind, layer in layers.items() if kind != "context" or len(layers) == 1]
-    drawn = height[np.any(covers, axis=0)]
+    coverages = [layer.coverage for kind, layer in layers.items() if kind != "context" or len(layers) == 1]
+    drawn = height[np.any(coverages, axis=0)]
     plane = drawn.max() - depth * np.ptp(drawn) if drawn.size else 0
     kept = np.clip(SURFACE + CUT_SLOPE * (plane - height), 0, 255).astype(np.uint8)
     for layer in layers.values():
-        np.minimum(layer.cover, kept, out=layer.cover)
+        np.minimum(layer.coverage, kept, out=layer.coverage)
     return grid.to_points(plane * slopes)

@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from PIL import Image
 
     from volseg.core.labelmap import LabelMap
+    from volseg.render.display_options import DisplayOptions
     from volseg.render.framing import Framing
-    from volseg.render.look import Look
 
 STILLS = (".png", ".jpg", ".jpeg")
 MOVIES = (".gif", ".mp4")
@@ -55,9 +55,9 @@ def unused_path(stem: AnyPath, extension: str) -> Path:
 
 def write_picture(labelmap: LabelMap, path: AnyPath, *, kind: str = "3d", **options: Any) -> Path:
     """Write what `LabelMap.plot` describes, whole or not at all."""
-    from volseg.render.framing import look_and_framing
+    from volseg.render.framing import display_and_framing
 
-    look, framing = look_and_framing(options)
+    display, framing = display_and_framing(options)
     path, extension = Path(path), check_picture(path, kind)
     check_inputs_kept([path], labelmap.volume.files if labelmap.volume else ())
     if extension in MOVIES and not opengl().works:
@@ -70,16 +70,16 @@ def write_picture(labelmap: LabelMap, path: AnyPath, *, kind: str = "3d", **opti
         if extension == ".html":
             from volseg.render.report import report
 
-            draft.write_text(report(labelmap.overview(measured=True), look, framing), "utf-8", "replace")
+            draft.write_text(report(labelmap.overview(measured=True), display, framing), "utf-8", "replace")
         elif extension in MOVIES:
-            _write_turntable(labelmap.overview(), look, framing, draft, extension)
+            _write_turntable(labelmap.overview(), display, framing, draft, extension)
         else:
-            image = still(labelmap, kind, look, framing)
+            image = still(labelmap, kind, display, framing)
             (image if framing.background == "transparent" else image.convert("RGB")).save(draft, quality=95)
     return path
 
 
-def still(labelmap: LabelMap, kind: str, look: Look, framing: Framing) -> Image.Image:
+def still(labelmap: LabelMap, kind: str, display: DisplayOptions, framing: Framing) -> Image.Image:
     """One picture of this kind."""
     if kind == "diagnostic":
         from volseg.render.diagnostic import diagnostic_image
@@ -89,20 +89,20 @@ def still(labelmap: LabelMap, kind: str, look: Look, framing: Framing) -> Image.
     if kind == "slices":
         from volseg.render.slices import slice_sheet
 
-        return slice_sheet(labelmap, look, framing)
+        return slice_sheet(labelmap, display, framing)
+    from volseg.render.offscreen import render_frames
     from volseg.render.scene import Scene
-    from volseg.render.studio import photographs
 
-    [picture] = photographs(Scene(labelmap, **vars(look)), framing)
+    [picture] = render_frames(Scene(labelmap, **vars(display)), framing)
     return picture
 
 
-def _write_turntable(labelmap: LabelMap, look: Look, framing: Framing, path: Path, extension: str) -> None:
+def _write_turntable(labelmap: LabelMap, display: DisplayOptions, framing: Framing, path: Path, extension: str) -> None:
     from volseg.render.movie import write_gif, write_mp4
+    from volseg.render.offscreen import render_frames
     from volseg.render.scene import Scene
-    from volseg.render.studio import photographs
 
     # With no GPU, casting rays for every frame would take minutes.
-    scene = Scene(labelmap, surfaces=opengl().in_software, voxels=MOVIE_VOXELS, **vars(look))
+    scene = Scene(labelmap, surfaces=opengl().in_software, voxels=MOVIE_VOXELS, **vars(display))
     write = write_gif if extension == ".gif" else write_mp4
-    write(photographs(scene, framing, framing.frames), framing.frames, path)
+    write(render_frames(scene, framing, framing.frames), framing.frames, path)

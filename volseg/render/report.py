@@ -17,9 +17,9 @@ from volseg.core.correctable import Correctable
 from volseg.core.labelmap import LabelMap
 from volseg.core.version import __version__
 from volseg.render.diagnostic import diagnostic_image
+from volseg.render.display_options import DisplayOptions
 from volseg.render.figures import COLUMNS, cell, unit_of
 from volseg.render.framing import SIDE_RANGE, Framing
-from volseg.render.look import Look
 from volseg.render.opengl import MISSING, opengl
 from volseg.render.slices import slice_sheet
 
@@ -52,12 +52,12 @@ i {{ display: inline-block; width: .85em; height: .85em; margin-right: .5em; bor
 """
 
 
-def report(labelmap: LabelMap, look: Look, framing: Framing) -> str:
+def report(labelmap: LabelMap, display: DisplayOptions, framing: Framing) -> str:
     """The report's HTML."""
     grid = labelmap.grid
     facts = "{} × {} × {} voxels".format(*grid.shape[::-1])  # noqa: RUF001
     facts += " of {:.4g} × {:.4g} × {:.4g} mm".format(*grid.spacing) if grid.spacing_known else " of unknown size"  # noqa: RUF001
-    sheet = slice_sheet(labelmap, look, Framing(background="white"))
+    sheet = slice_sheet(labelmap, display, Framing(background="white"))
     diagnosis = ""
     if isinstance(labelmap, Correctable):
         image = diagnostic_image(labelmap)
@@ -65,24 +65,24 @@ def report(labelmap: LabelMap, look: Look, framing: Framing) -> str:
     return _PAGE.format(
         title=f"{len(labelmap):,} structure{'s' * (len(labelmap) != 1)}",
         facts=facts,
-        pictures=_pictures(labelmap, look, framing) if opengl().works else f"<p>No 3-D pictures: {MISSING}.</p>",
-        table=_table(labelmap, look),
+        pictures=_pictures(labelmap, display, framing) if opengl().works else f"<p>No 3-D pictures: {MISSING}.</p>",
+        table=_table(labelmap, display),
         slices=_figure(sheet, "The scan under its labels"),
         diagnosis=diagnosis,
         version=__version__,
     )
 
 
-def _pictures(labelmap: LabelMap, look: Look, framing: Framing) -> str:
+def _pictures(labelmap: LabelMap, display: DisplayOptions, framing: Framing) -> str:
+    from volseg.render.offscreen import render_frames
     from volseg.render.scene import Scene
-    from volseg.render.studio import photographs
 
-    scene = Scene(labelmap, **vars(look))
+    scene = Scene(labelmap, **vars(display))
     framing = replace(framing, size=framing.size or MAIN_SIZE, legend=True, scale_bar=True, axes=True)
-    [main] = photographs(scene, framing)
+    [main] = render_frames(scene, framing)
     sides, edge = "", max(SIDE_RANGE[0], round(SIDE_SHARE * main.width))
     for view in SIDE_VIEWS:
-        [side] = photographs(scene, replace(framing, size=(edge, edge), legend=False, view=view))
+        [side] = render_frames(scene, replace(framing, size=(edge, edge), legend=False, view=view))
         sides += _figure(side, f"From the {view}")
     return f'{_figure(main, "Each structure in its colour")}<div class="row">{sides}</div>'
 
@@ -98,8 +98,8 @@ def data_uri(image: Image.Image, kind: str) -> str:
     return f"data:image/{kind.lower()};base64,{base64.b64encode(file.getvalue()).decode()}"
 
 
-def _table(labelmap: LabelMap, look: Look) -> str:
-    colours, shown = look.palette(labelmap).colours, set(look.shown(labelmap))
+def _table(labelmap: LabelMap, display: DisplayOptions) -> str:
+    colours, shown = display.palette(labelmap).colours, set(display.shown(labelmap))
     rows = [row for row in labelmap.table().rows() if row["label"] in shown]
     columns = [name for name in COLUMNS if any(cell(row[name]) for row in rows)]
     unit = unit_of(labelmap)

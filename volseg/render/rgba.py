@@ -12,8 +12,8 @@ import numpy as np
 
 from volseg.core.labelmap import LabelMap
 from volseg.core.volume import Grid
+from volseg.render.display_options import DisplayOptions
 from volseg.render.layers import DISPLAY_VOXELS, Layers, build_layers
-from volseg.render.look import Look
 
 BANDS = {"context": (0, 28, 0.02), "translucent": (28, 76, 0.07)}
 """For each faint layer: the range of the fourth byte, and the greatest opacity per voxel."""
@@ -33,9 +33,9 @@ class ColouredVolume(NamedTuple):
     """Points (fourth byte, opacity) of the opacity function, for a unit distance of one voxel."""
 
 
-def coloured_volume(labelmap: LabelMap, *, voxels: int = DISPLAY_VOXELS, **look: Any) -> ColouredVolume:
-    """The volume that shows a label map, with about `voxels` at most. See `Look` for the other arguments."""
-    return compose(build_layers(labelmap, Look(**look), voxels))
+def coloured_volume(labelmap: LabelMap, *, voxels: int = DISPLAY_VOXELS, **display: Any) -> ColouredVolume:
+    """The volume that shows a label map, with about `voxels` at most. See `DisplayOptions` for the other arguments."""
+    return compose(build_layers(labelmap, DisplayOptions(**display), voxels))
 
 
 def compose(drawn: Layers) -> ColouredVolume:
@@ -53,17 +53,17 @@ def compose(drawn: Layers) -> ColouredVolume:
             top = floor + high - low
             opacity += [(floor + 2, 0), ((floor + top) / 2, peak), (top - 2, 0)]
             floor = top
-        depth += (top - depth) * (layer.cover * np.float32(1 / 255))
-        owner = layer.owner if owner is None else np.where(layer.cover > 0, layer.owner, owner)
+        depth += (top - depth) * (layer.coverage * np.float32(1 / 255))
+        owner = layer.owner if owner is None else np.where(layer.coverage > 0, layer.owner, owner)
     opacity += [(SOLID_RAMP[0], 0), (SOLID_RAMP[1], 1), (255, 1)]
     assert owner is not None
     colours = np.pad(drawn.palette.colours, ((0, 0), (0, 1)))
-    rgba = colours.view(np.uint32)[:, 0][_spread(owner, depth > 0)].view(np.uint8).reshape(*owner.shape, 4)
+    rgba = colours.view(np.uint32)[:, 0][_dilated(owner, depth > 0)].view(np.uint8).reshape(*owner.shape, 4)
     rgba[..., 3] = np.rint(depth, out=depth)
     return ColouredVolume(rgba, drawn.grid, opacity)
 
 
-def _spread(owner: np.ndarray, covered: np.ndarray) -> np.ndarray:
+def _dilated(owner: np.ndarray, covered: np.ndarray) -> np.ndarray:
     """Give bare voxels a neighbour's owner, so that interpolation at a faint edge mixes in no other colour."""
     owner = owner.copy()
     for axis in range(3):

@@ -9,12 +9,12 @@ from vtkmodules.vtkRenderingCore import vtkRenderer
 
 from volseg.core.labelmap import LabelMap
 from volseg.render.actors import actors_for
-from volseg.render.camera import Shot, frame_of
+from volseg.render.camera import CameraPose, frame_of
+from volseg.render.display_options import DisplayOptions
 from volseg.render.layers import DISPLAY_VOXELS, build_layers
-from volseg.render.look import Look
 from volseg.render.upright import Side
 
-LAMPS = (((-0.5, 0.6, 1), 0.88, True), ((0.9, -0.25, 1), 0.34, False), ((-0.4, -1, 0.5), 0.18, False))
+LIGHTS = (((-0.5, 0.6, 1), 0.88, True), ((0.9, -0.25, 1), 0.34, False), ((-0.4, -1, 0.5), 0.18, False))
 """Where each stands as the camera sees it, how bright it is, and whether it makes highlights."""
 
 
@@ -29,15 +29,15 @@ class Scene:
         Draw triangles, not a volume. They look alike, and are far quicker to turn with no GPU.
     voxels
         About how many voxels to draw at most. A larger scan is reduced, for display only.
-    **look
-        See `Look`: show, hide, translucent, context, clip, clip_depth, explode, colour_by, colour_map.
+    **display
+        See `DisplayOptions`: show, hide, translucent, context, clip, clip_depth, explode, colour_by, colour_map.
     """
 
     def __init__(
-        self, labelmap: LabelMap, *, surfaces: bool = False, voxels: int = DISPLAY_VOXELS, **look: Any
+        self, labelmap: LabelMap, *, surfaces: bool = False, voxels: int = DISPLAY_VOXELS, **display: Any
     ) -> None:
         self.labelmap = labelmap
-        self.drawn = build_layers(labelmap, Look(**look), voxels)
+        self.drawn = build_layers(labelmap, DisplayOptions(**display), voxels)
         self.actors = actors_for(self.drawn, surfaces)
 
     def add_to(self, plotter: pv.BasePlotter) -> Scene:
@@ -53,7 +53,7 @@ class Scene:
         """Fill the plotter's active view with the structures, seen from this side."""
         (width, height), (left, bottom, right, top) = plotter.window_size, plotter.renderer.GetViewport()
         aspect = width * (right - left) / (height * (top - bottom))
-        Shot.fitting(self.drawn.outline(), frame_of(view, self.labelmap), aspect).apply(plotter.camera)
+        CameraPose.fitting(self.drawn.outline(), frame_of(view, self.labelmap), aspect).apply(plotter.camera)
         plotter.camera_set = True
 
 
@@ -68,11 +68,11 @@ def new_plotter(size: tuple[int, int], background: tuple[int, ...], off_screen: 
 
 
 def light(renderer: vtkRenderer) -> None:
-    """Lamps that move with the camera. One above the left shoulder models round shapes better than one at the eye."""
+    """Lights that move with the camera. One above the left shoulder models round shapes better than one at the eye."""
     renderer.RemoveAllLights()
-    for position, intensity, shiny in LAMPS:
-        lamp = pv.Light(position=position, intensity=intensity, light_type="camera light")
-        lamp.specular_color = "white" if shiny else "black"
-        renderer.AddLight(lamp)
+    for position, intensity, shiny in LIGHTS:
+        source = pv.Light(position=position, intensity=intensity, light_type="camera light")
+        source.specular_color = "white" if shiny else "black"
+        renderer.AddLight(source)
     renderer.TwoSidedLightingOff()
     renderer.UseFXAAOn()

@@ -13,15 +13,15 @@ from PIL import Image, ImageDraw
 
 from volseg.core.labelmap import LabelMap
 from volseg.core.volume import Volume
+from volseg.render.display_options import DisplayOptions
 from volseg.render.framing import Framing
-from volseg.render.look import Look
-from volseg.render.marks import (
+from volseg.render.overlays import (
     ANATOMY_LETTERS,
     background_colour,
     draw_scale_bar,
     font,
-    ink_on,
     legend,
+    text_colour_on,
     text_size,
 )
 from volseg.render.upright import is_hounsfield, is_patient, thinned, upright
@@ -69,12 +69,12 @@ class Section(NamedTuple):
 class Slices:
     """A label map, ready to be sliced. Axes and indices are those of `grid`, which is upright."""
 
-    def __init__(self, labelmap: LabelMap, look: Look) -> None:
+    def __init__(self, labelmap: LabelMap, display: DisplayOptions) -> None:
         self.labels, self.grid = upright(labelmap.labels, labelmap.grid)
         self.scan = upright(labelmap.volume.array, labelmap.grid)[0] if labelmap.volume else None
-        self.patient, self.palette = is_patient(labelmap), look.palette(labelmap)
+        self.patient, self.palette = is_patient(labelmap), display.palette(labelmap)
         self.visible = np.zeros(len(self.palette.colours), bool)
-        self.visible[look.shown(labelmap)] = True
+        self.visible[display.shown(labelmap)] = True
 
     def extent(self, axis: int) -> np.ndarray:
         """The width and height of a slice."""
@@ -142,7 +142,7 @@ class Slices:
             words += [((width // 2, 6 + em), top, "ma"), ((width // 2, height - 3), bottom, "md")]
         for position, text, anchor in words:
             draw.text(position, text, "#dfe3ea", font(em), anchor, stroke_width=1, stroke_fill="black")
-        draw_scale_bar(image, section.pixel, self.grid.spacing_known, ink_on((0, 0, 0, 255)), em)
+        draw_scale_bar(image, section.pixel, self.grid.spacing_known, text_colour_on((0, 0, 0, 255)), em)
 
 
 def _interpolated(plane: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -152,9 +152,9 @@ def _interpolated(plane: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> n
     return plane
 
 
-def slice_sheet(labelmap: LabelMap, look: Look, framing: Framing) -> Image.Image:
+def slice_sheet(labelmap: LabelMap, display: DisplayOptions, framing: Framing) -> Image.Image:
     """A row of slices for each axis."""
-    slices, window, gap = Slices(labelmap, look), default_window(labelmap.volume), 4
+    slices, window, gap = Slices(labelmap, display), default_window(labelmap.volume), 4
     size, background = framing.size, background_colour(framing.background)
     full_width = size[0] if size else SHEET_WIDTH
     key_width = legend(slices.palette, (full_width, full_width // 2), background).width * framing.legend

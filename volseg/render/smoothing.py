@@ -46,16 +46,16 @@ def resampled(
     return field
 
 
-def cover_of(blurred: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
+def coverage_of(blurred: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
     """A blurred mask as bytes with the surface at 128. Thin parts, which blurring would erase, are kept."""
     highest = blurred.max() + np.float32(1e-9)
-    peak = highest if max(blurred.shape / sigmas) <= SMALL_SIGMAS else _nearby_peak(blurred, sigmas)
-    cover = blurred * (255 * THICK_PEAK / (1 - 2 * TAIL) / np.clip(peak, min(LEAST_PEAK, highest), THICK_PEAK))
-    cover -= 255 * TAIL / (1 - 2 * TAIL)
-    return np.clip(cover, 0, 255, out=cover).astype(np.uint8)
+    peak = highest if max(blurred.shape / sigmas) <= SMALL_SIGMAS else _local_maximum(blurred, sigmas)
+    coverage = blurred * (255 * THICK_PEAK / (1 - 2 * TAIL) / np.clip(peak, min(LEAST_PEAK, highest), THICK_PEAK))
+    coverage -= 255 * TAIL / (1 - 2 * TAIL)
+    return np.clip(coverage, 0, 255, out=coverage).astype(np.uint8)
 
 
-def _nearby_peak(blurred: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
+def _local_maximum(blurred: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
     peak = blurred.copy()
     for axis, sigma in enumerate(sigmas):
         along = peak.swapaxes(0, axis)

@@ -70,21 +70,21 @@ def upright(array: np.ndarray, grid: Grid) -> tuple[np.ndarray, Grid]:
     )
 
 
-def squared_extent(extent: np.ndarray, grid: Grid) -> np.ndarray:
+def aligned_extent(extent: np.ndarray, grid: Grid) -> np.ndarray:
     """The extent along z, y and x in space of a box that has this extent along the grid's axes."""
     return (np.abs(np.reshape(grid.direction, (3, 3))) @ extent[::-1])[::-1]
 
 
-def squared(array: np.ndarray, grid: Grid, order: int = 1, fill: float = 0) -> tuple[np.ndarray, Grid]:
+def axis_aligned(array: np.ndarray, grid: Grid, order: int = 1, fill: float = 0) -> tuple[np.ndarray, Grid]:
     """An array of cubes, resampled along x, y and z if it is oblique: VTK lights a turned volume wrongly."""
     turn, step = np.reshape(grid.direction, (3, 3)), grid.spacing[0]
     if np.abs(turn - np.eye(3)).max() < SLIGHT_TURN:
         return array, grid
-    shape = np.ceil(squared_extent(np.array(grid.shape), grid)).astype(int)
+    shape = np.ceil(aligned_extent(np.array(grid.shape), grid)).astype(int)
     origin = grid.to_points(np.subtract(grid.shape, 1) / 2) - (shape[::-1] - 1) / 2 * step
-    square = Grid(tuple(shape), grid.spacing, tuple(origin))
+    aligned = Grid(tuple(shape), grid.spacing, tuple(origin))
     matrix, offset = np.linalg.inv(turn)[::-1, ::-1], grid.to_indices(origin)
-    return ndimage.affine_transform(array, matrix, offset, square.shape, order=order, cval=fill), square
+    return ndimage.affine_transform(array, matrix, offset, aligned.shape, order=order, cval=fill), aligned
 
 
 def thinned(array: np.ndarray, longest: int) -> np.ndarray:

@@ -12,13 +12,13 @@ from PIL import Image, ImageDraw
 from vtkmodules.util.numpy_support import vtk_to_numpy
 from vtkmodules.vtkCommonCore import vtkUnsignedCharArray
 
-from volseg.render import marks
+from volseg.render import overlays
 from volseg.render.framing import Framing
 from volseg.render.scene import new_plotter
 from volseg.render.slices import Section, Slices, default_window
 from volseg.viewer.session import Session
-from volseg.viewer.stage import Stage
 from volseg.viewer.tiles import Rect, Tile
+from volseg.viewer.viewport import Viewport
 
 SIZE = (1360, 860)
 SLICES_SHARE = 0.29
@@ -63,38 +63,38 @@ class Canvas:
     """
 
     def __init__(self, session: Session, framing: Framing, off_screen: bool) -> None:
-        self.session, self.background = session, marks.background_colour(framing.background)
+        self.session, self.background = session, overlays.background_colour(framing.background)
         self.plotter = new_plotter(framing.size or SIZE, self.background[:3], off_screen)
-        self.stage = Stage(self.plotter, session, framing.view)
+        self.viewport = Viewport(self.plotter, session, framing.view)
         self.window = default_window(session.labelmap.volume)
         self.grey, self.large_slices = "off", False
-        self._sliced = (session.labelmap, session.look)
+        self._sliced = (session.labelmap, session.display)
         self._slices = Slices(*self._sliced)
         self._zoom, self._middle = 1.0, np.subtract(self._slices.grid.shape, 1) / 2
         self.centre = self._slices.spread(1)[0]
-        renderers = {"colour": self.plotter.renderer, "grey": self.stage.grey_renderer}
+        renderers = {"colour": self.plotter.renderer, "grey": self.viewport.grey_renderer}
         self._tiles = {view: Tile(self.plotter.render_window, renderers.get(str(view))) for view in VIEWS}
         self._rects: dict[str | int, Rect] = {}
         self._drag: _Drag | None = None
 
     @property
     def slices(self) -> Slices:
-        if self._sliced != (now := (self.session.labelmap, self.session.look)):
+        if self._sliced != (now := (self.session.labelmap, self.session.display)):
             self._sliced, self._slices = now, Slices(*now)
         return self._slices
 
     def update(self, area: Rect) -> bool:
         """Bring the views in this area up to date. True if the window must then be rendered."""
-        session, stage = self.session, self.stage
+        session, viewport = self.session, self.viewport
         session.attempt(session.settle)
         self._rects = rects = self._layout(area)
-        stage.resize(rects.get("colour", rects.get("grey", area)).size)
-        stage.update()
-        if self._tiles["colour"].is_stale(rects.get("colour"), stage.scene, stage.shot, stage.selected):
-            stage.prepare()
+        viewport.resize(rects.get("colour", rects.get("grey", area)).size)
+        viewport.update()
+        if self._tiles["colour"].is_stale(rects.get("colour"), viewport.scene, viewport.pose, viewport.selected):
+            viewport.prepare()
             self._tiles["colour"].show(self._marks())
-        if self._tiles["grey"].is_stale(rects.get("grey"), stage.draft, stage.shot, self.window, stage.moving):
-            stage.prepare_grey(self.window)
+        if self._tiles["grey"].is_stale(rects.get("grey"), viewport.draft, viewport.pose, self.window, viewport.moving):
+            viewport.prepare_grey(self.window)
             self._tiles["grey"].show(self._marks())
         content = (self.slices, session.selected, self.window, self._zoom, *self._middle, *self.centre)
         for axis in range(3):
@@ -119,12 +119,12 @@ class Canvas:
         return rects | {"grey": main._replace(width=half), "colour": main._replace(x=x + half, width=left - half)}
 
     def _marks(self) -> Image.Image:
-        (width, height), shot = self.stage.size, self.stage.shot
-        compass = marks.compass(shot.frame, self._slices.patient, TEXT + 3)
-        strip = Image.new("RGBA", (width, compass.height))
-        strip.paste(compass)
+        (width, height), pose = self.viewport.size, self.viewport.pose
+        orientation_marker = overlays.orientation_marker(pose.frame, self._slices.patient, TEXT + 3)
+        strip = Image.new("RGBA", (width, orientation_marker.height))
+        strip.paste(orientation_marker)
         known = self.session.labelmap.grid.spacing_known
-        marks.draw_scale_bar(strip, shot.height / height, known, marks.ink_on(self.background), TEXT)
+        overlays.draw_scale_bar(strip, pose.height / height, known, overlays.text_colour_on(self.background), TEXT)
         return strip
 
     def _section(self, axis: int) -> Section:
@@ -162,7 +162,7 @@ class Canvas:
         drag.x, drag.y, drag.moved = x, y, True
         pans = drag.button == "middle" or drag.shift
         if isinstance(drag.view, str):
-            (self.stage.pan if pans or drag.button == "right" else self.stage.turn)(right, down)
+            (self.viewport.pan if pans or drag.button == "right" else self.viewport.turn)(right, down)
         elif pans:
             moves = np.insert([down, right], drag.view, 0) * (-1, 1, 1)
             self._look_at(self._middle - moves * self._section(drag.view).pixel / self.slices.grid.steps)
@@ -185,7 +185,7 @@ class Canvas:
             self.centre = self._voxel(index)
             if np.abs(index - self.centre).max() <= 0.5 and slices.visible[slices.labels[tuple(self.centre)]]:
                 label = int(slices.labels[tuple(self.centre)])
-        elif hit := self.stage.pick(drag.x - rect.x, drag.y - rect.y):
+        elif hit := self.viewport.pick(drag.x - rect.x, drag.y - rect.y):
             label = hit[0]
             self.go_to(label, slices.grid.to_indices(hit[1]))
         self.session.click(label, slices.grid.to_points(self.centre), drag.shift)
@@ -194,7 +194,7 @@ class Canvas:
         """Forward zooms the 3-D view in and pages a slice on; with Shift it zooms the slices."""
         view = self._view_at(x, y)
         if isinstance(view, str):
-            self.stage.zoom(ZOOM_PER_NOTCH**notches, x - self._rects[view].x, y - self._rects[view].y)
+            self.viewport.zoom(ZOOM_PER_NOTCH**notches, x - self._rects[view].x, y - self._rects[view].y)
         elif view is not None and shift:
             fixed, before = self._index_at(view, x, y), self._zoom
             self._zoom = float(np.clip(before * ZOOM_PER_NOTCH**notches, *SLICE_ZOOM_RANGE))
@@ -219,10 +219,10 @@ class Canvas:
     def set_window(self, level: float, width: float) -> None:
         self.window = (level - width / 2, level + width / 2)
         if self.grey != "off":
-            self.stage.touch()
+            self.viewport.touch()
 
     def reset(self) -> None:
-        self.stage.fit(self.stage.view)
+        self.viewport.fit(self.viewport.view)
         self._zoom, self.window = 1, default_window(self.session.labelmap.volume)
         self._look_at(self._middle)
 
@@ -238,5 +238,5 @@ class Canvas:
         return np.clip(np.rint(index), 0, np.subtract(self.slices.grid.shape, 1)).astype(int)
 
     def close(self) -> None:
-        self.stage.close()
+        self.viewport.close()
         self.plotter.close()

@@ -74,7 +74,7 @@ class Controls:
         self._measured: tuple[LabelMap, Future[Table]] | None = None
 
     def _ranges(self) -> dict[str, _Range]:
-        session, canvas, look = self.session, self.canvas, self.session.look
+        session, canvas, display = self.session, self.canvas, self.session.display
         ranges = {}
         if session.editable:
             level = session.segmentation.level if session.wanted_level is None else session.wanted_level
@@ -82,12 +82,12 @@ class Controls:
             ranges["Finer - coarser"] = _Range(
                 low, high, level, f"{level:.1f}", lambda v: session.set_level(round(v, LEVEL_DIGITS) + 0.0)
             )
-        depth = 0 if look.clip is None else look.clip_depth
+        depth = 0 if display.clip is None else display.clip_depth
         ranges["Explode"] = _Range(
             0,
             MOST_EXPLODED,
-            look.explode,
-            f"{look.explode:.0%}",
+            display.explode,
+            f"{display.explode:.0%}",
             self._fitted(lambda v: session.restyle(explode=round(v, 2))),
         )
         ranges["Cut away"] = _Range(0, 1, depth, f"{depth:.0%}", self._cut)
@@ -105,20 +105,20 @@ class Controls:
     def _fitted(self, change: Callable[..., object]) -> Callable[..., None]:
         def change_and_fit(*values: float) -> None:
             change(*values)
-            self.canvas.stage.keep_in_view()
+            self.canvas.viewport.keep_in_view()
 
         return change_and_fit
 
     def _cut(self, depth: float) -> None:
         """A new cut starts from the side that faces the camera most."""
-        side, towards = self.session.look.clip, self.canvas.stage.shot.frame[2]
+        side, towards = self.session.display.clip, self.canvas.viewport.pose.frame[2]
         if side is None:
             side = tuple(np.sign(towards) * np.eye(3)[np.abs(towards).argmax()])
         self.session.restyle(clip=side if round(depth, 2) else None, clip_depth=round(depth, 2))
 
     def _actions(self) -> dict[str, _Action]:
-        session, canvas, stage = self.session, self.canvas, self.canvas.stage
-        some, edit, flesh = bool(session.selected), session.editable, session.look.has_context()
+        session, canvas, viewport = self.session, self.canvas, self.canvas.viewport
+        some, edit, flesh = bool(session.selected), session.editable, session.display.has_context()
         return {
             "Hide": _Action(
                 "h", "Hide the selection, or show it again", lambda: session.toggle_hidden(session.selected), some
@@ -148,10 +148,10 @@ class Controls:
                 "s", "Write the labels and the seeds file", session.save, edit, bool(session.saver.unsaved)
             ),
             "Reset": _Action("r", "Go back to the first view and grey window", canvas.reset),
-            "Front": _Action("1", "Look from the front", lambda: stage.fit("front")),
-            "Back": _Action("2", "Look from the back", lambda: stage.fit("back")),
-            "Left": _Action("3", "Look from the left", lambda: stage.fit("left")),
-            "Top": _Action("4", "Look from the top", lambda: stage.fit("top")),
+            "Front": _Action("1", "Look from the front", lambda: viewport.fit("front")),
+            "Back": _Action("2", "Look from the back", lambda: viewport.fit("back")),
+            "Left": _Action("3", "Look from the left", lambda: viewport.fit("left")),
+            "Top": _Action("4", "Look from the top", lambda: viewport.fit("top")),
             "Grey": _Action(
                 "g",
                 "The plain grey rendering: beside, alone or off",
@@ -175,8 +175,8 @@ class Controls:
             "Volume": _Action(
                 "v",
                 "Cast rays through the volume, or draw its surfaces",
-                lambda: setattr(stage, "ray_cast", not stage.ray_cast),
-                lit=stage.ray_cast,
+                lambda: setattr(viewport, "ray_cast", not viewport.ray_cast),
+                lit=viewport.ray_cast,
             ),
         }
 
@@ -252,7 +252,7 @@ class Controls:
         if row is None:
             return "", []
         wanted = self._measured is None or (self._measured[0] is not labelmap and self._measured[1].done())
-        if wanted and self.canvas.stage.at_rest:  # the picture comes first
+        if wanted and self.canvas.viewport.at_rest:  # the picture comes first
             self._measured = labelmap, self._measurer.submit(labelmap.table)
         name = labelmap.structures[row].name
         if self._measured is None or self._measured[0] is not labelmap or not self._measured[1].done():

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from PIL import Image, ImageDraw
 
-from volseg.render.marks import fitted, font
+from volseg.render.overlays import fitted, font
 from volseg.viewer.controls import Button, Controls, Row, Slider
 from volseg.viewer.tiles import Rect
 

@@ -12,7 +12,7 @@ from volseg.core.correctable import Correctable as Segmentation
 from volseg.core.errors import VolsegError
 from volseg.core.labelmap import LabelMap
 from volseg.io.outputs import AnyPath
-from volseg.render.look import Look
+from volseg.render.display_options import DisplayOptions
 from volseg.viewer.saving import Saver
 from volseg.viewer.succession import Succession
 
@@ -46,15 +46,17 @@ class Session:
         A line for the user.
     """
 
-    def __init__(self, labelmap: LabelMap, look: Look | None = None, save_to: AnyPath | None = None) -> None:
-        look = look or Look()
+    def __init__(
+        self, labelmap: LabelMap, display: DisplayOptions | None = None, save_to: AnyPath | None = None
+    ) -> None:
+        display = display or DisplayOptions()
         self.labelmap, self.saver = labelmap, Saver(labelmap, save_to)
-        self.look = replace(
-            look,
+        self.display = replace(
+            display,
             show=None,
-            hide=self._all_but(look.shown(labelmap)),
-            translucent=None if look.translucent is None else frozenset(labelmap.select(look.translucent)),
-            context=look.context if look.show is None else look.has_context(),
+            hide=self._all_but(display.shown(labelmap)),
+            translucent=None if display.translucent is None else frozenset(labelmap.select(display.translucent)),
+            context=display.context if display.show is None else display.has_context(),
         )
         self.selected: tuple[int, ...] = ()
         self.tool: Tool | None = None
@@ -78,7 +80,7 @@ class Session:
 
     @property
     def hidden(self) -> frozenset[int]:
-        return cast(frozenset[int], self.look.hide)
+        return cast(frozenset[int], self.display.hide)
 
     def attempt(self, action: Callable[[], object]) -> None:
         """Do something for the user. If it is refused, nothing changes and the message says why."""
@@ -151,8 +153,8 @@ class Session:
         self.settle()
         self.message = self.saver.save(self.segmentation)
 
-    def restyle(self, **look: object) -> None:
-        self.look = replace(self.look, **look)  # type: ignore[arg-type]
+    def restyle(self, **display: object) -> None:
+        self.display = replace(self.display, **display)  # type: ignore[arg-type]
 
     def toggle_hidden(self, labels: Collection[int]) -> None:
         self.restyle(hide=_toggled(self.hidden, labels))
@@ -161,7 +163,7 @@ class Session:
         self.restyle(hide=self._all_but(self.selected))
 
     def fade(self) -> None:
-        self.restyle(translucent=_toggled(frozenset(self.look.glassy(self.labelmap)), self.selected))
+        self.restyle(translucent=_toggled(frozenset(self.display.see_through(self.labelmap)), self.selected))
 
     def show_all(self) -> None:
         self.restyle(hide=frozenset(), translucent=None)
@@ -178,7 +180,7 @@ class Session:
         self._go_to(result, " ".join(news) or message, recolour=True)
 
     def _go_to(self, result: Segmentation, message: str, recolour: bool = False) -> None:
-        change, faded = Succession(self.labelmap, result), cast(frozenset[int] | None, self.look.translucent)
+        change, faded = Succession(self.labelmap, result), cast(frozenset[int] | None, self.display.translucent)
         if recolour:
             result.colours = change.colours()  # before anything has seen it, and so also in what is saved
         self.labelmap, self.selected = result, tuple(sorted(change.heirs(self.selected)))

@@ -8,24 +8,24 @@ from typing import Any
 
 from volseg.core.labelmap import LabelMap
 from volseg.io.outputs import AnyPath
-from volseg.render.framing import look_and_framing
+from volseg.render.framing import display_and_framing
 from volseg.render.opengl import opengl
 from volseg.render.picture import drawable_kind, still, unused_path, write_picture
 
 
-def display(labelmap: LabelMap, kind: str, web: bool, port: int, save_to: AnyPath | None, **options: Any) -> Any:
+def show_labelmap(labelmap: LabelMap, kind: str, web: bool, port: int, save_to: AnyPath | None, **options: Any) -> Any:
     """`LabelMap.plot` with no path."""
-    look, framing = look_and_framing(options)
+    display, framing = display_and_framing(options)
     notebook = _in_notebook()
     if kind == "3d" and (web or (opengl().works and find_spec("trame") if notebook else opengl().has_display)):
         from volseg.viewer import launch
 
-        session = launch.Session(labelmap.overview(), look, save_to)
+        session = launch.Session(labelmap.overview(), display, save_to)
         if notebook:
             return launch.inline(session, framing, port)
         return launch.in_browser(session, framing, port) if web else launch.in_window(session, framing)
     if notebook:
-        return still(labelmap, drawable_kind(kind, "The picture"), look, framing)
+        return still(labelmap, drawable_kind(kind, "The picture"), display, framing)
     written = write_picture(labelmap, unused_path("volseg", ".png").absolute(), kind=kind, **options)
     print(f"Wrote {written}", file=sys.stderr)
     return written

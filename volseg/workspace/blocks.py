@@ -49,13 +49,13 @@ class Workspace:
 
     def map(self, stage: str, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """`function` of each item, in order."""
-        tally = Tally(stage, len(items), self.progress)
-        results = thread_map(lambda item: tally.add(function(item)), items, self.threads)
+        counter = StageProgress(stage, len(items), self.progress)
+        results = thread_map(lambda item: counter.add(function(item)), items, self.threads)
         memory.give_back()
         return results
 
 
-class Tally:
+class StageProgress:
     """Reports a stage's progress, and stops it with a message once its results outgrow the memory."""
 
     def __init__(self, stage: str, total: int, progress: Progress | None) -> None:

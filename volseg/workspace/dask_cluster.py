@@ -17,13 +17,13 @@ from typing import Any
 from volseg.core.errors import VolsegError, import_extra
 from volseg.core.version import __version__
 from volseg.workspace import memory
-from volseg.workspace.blocks import Item, Progress, Result, Tally
+from volseg.workspace.blocks import Item, Progress, Result, StageProgress
 from volseg.workspace.disk import THREADS_SHARE, DiskWorkspace, on_threads
 from volseg.workspace.scratch import Scratch, ScratchArray
 
 MOST_IN_TASK, TASKS_PER_THREAD = 16, 4
 """Blocks in a task: a few seconds of work, unless that leaves a thread too few tasks to even out the load."""
-PATIENCE = 60
+TIMEOUT = 60
 """Seconds to wait for an answer, for a worker when there is none, or for running tasks to stop."""
 POLL = 1.0
 """Seconds between checks, during a long wait, that the cluster can still work."""
@@ -52,7 +52,7 @@ class ClusterWorkspace(DiskWorkspace):
             return None, False
 
         with _cluster_faults("starting"):
-            self._wait(partial(self.client.wait_for_workers, 1, 2 * PATIENCE))
+            self._wait(partial(self.client.wait_for_workers, 1, 2 * TIMEOUT))
             found = _answer(partial(self.client.run, inspect, str(scratch.path), on_error="ignore"), "a worker")
             workers = _answer(partial(self.client.scheduler_info, n_workers=-1), "the scheduler")["workers"].values()
         for worker, (version, sees) in found.items():
@@ -91,9 +91,9 @@ class ClusterWorkspace(DiskWorkspace):
         import cloudpickle
         from distributed import as_completed  # `wait` would need a default client
 
-        order = self.scratch.new_path(".pickle")
-        order.write_bytes(cloudpickle.dumps(function))
-        tally = Tally(stage, len(items), self.progress)
+        function_file = self.scratch.new_path(".pickle")
+        function_file.write_bytes(cloudpickle.dumps(function))
+        counter = StageProgress(stage, len(items), self.progress)
         results: list[Any] = [None] * len(items)
         running: dict[Any, int] = {}
         finished = as_completed(loop=self.client.loop)
@@ -105,16 +105,16 @@ class ClusterWorkspace(DiskWorkspace):
                 while True:
                     for start in islice(starts, max(0, 2 * max(1, self._threads()) - len(running))):
                         batch = pickle.dumps(items[start : start + size])  # or Dask would search it for its own objects
-                        key = f"volseg-{order.parent.name}-{order.stem}-{start}"
-                        running[task := self.client.submit(_run, order, batch, key=key)] = start
+                        key = f"volseg-{function_file.parent.name}-{function_file.stem}-{start}"
+                        running[task := self.client.submit(_run, function_file, batch, key=key)] = start
                         finished.add(task)
                     if not running:
                         return results
                     task = self._wait(finished.__next__)
                     for place, result in enumerate(self._wait(task.result), running.pop(task)):
-                        results[place] = tally.add(result)
+                        results[place] = counter.add(result)
         finally:
-            order.unlink(missing_ok=True)
+            function_file.unlink(missing_ok=True)
             if running:
                 with suppress(Exception):  # a task that went on would write into folders that are being removed
                     if self._threads(POLL):
@@ -125,13 +125,13 @@ class ClusterWorkspace(DiskWorkspace):
         with suppress(Exception):  # the cluster may be gone
             _answer(partial(self.client.cancel, tasks), "the scheduler", POLL)
 
-    def _threads(self, patience: float | None = None) -> int:
+    def _threads(self, timeout: float | None = None) -> int:
         """Of the workers that take tasks: one that is short of memory is paused."""
         scheduler = self.client.scheduler
         with suppress(OSError, RuntimeError):  # it cannot be reached, or the client has closed its connections
             if scheduler and self.client.status == "running":
                 ask = partial(self.client.sync, scheduler.ncores_running)
-                return sum(_answer(ask, "the scheduler", patience).values())
+                return sum(_answer(ask, "the scheduler", timeout).values())
         raise futures.CancelledError
 
     def _wait(self, call: Callable[[], Result]) -> Result:
@@ -140,12 +140,12 @@ class ClusterWorkspace(DiskWorkspace):
         while not futures.wait([outcome], POLL).done:
             if self._threads():
                 last_seen = time.monotonic()
-            elif time.monotonic() - last_seen > PATIENCE:
-                raise _SilenceError(f"the cluster has had no running worker for {PATIENCE:g} s")
+            elif time.monotonic() - last_seen > TIMEOUT:
+                raise _StalledError(f"the cluster has had no running worker for {TIMEOUT:g} s")
         return outcome.result()
 
 
-class _SilenceError(Exception):
+class _StalledError(Exception):
     """The cluster neither works nor fails."""
 
 
@@ -163,10 +163,10 @@ def _started(call: Callable[[], Result]) -> futures.Future[Result]:
     return outcome
 
 
-def _answer(call: Callable[[], Result], of: str, patience: float | None = None) -> Result:
+def _answer(call: Callable[[], Result], of: str, timeout: float | None = None) -> Result:
     """What a call gives that should take a moment."""
-    if not futures.wait([outcome := _started(call)], patience or PATIENCE).done:
-        raise _SilenceError(f"{of} of the cluster has not answered for {PATIENCE:g} s")
+    if not futures.wait([outcome := _started(call)], timeout or TIMEOUT).done:
+        raise _StalledError(f"{of} of the cluster has not answered for {TIMEOUT:g} s")
     return outcome.result()
 
 
@@ -178,7 +178,7 @@ def _cluster_faults(doing: str) -> Iterator[None]:
 
     try:
         yield
-    except _SilenceError as error:
+    except _StalledError as error:
         raise VolsegError(f"{error}, while {doing}") from error
     except KilledWorker as error:
         raise VolsegError(f"workers died again and again while {doing}; see their logs") from error
@@ -186,16 +186,16 @@ def _cluster_faults(doing: str) -> Iterator[None]:
         raise VolsegError(f"the cluster went away while {doing}") from error
 
 
-def _run(order: Path, batch: bytes) -> list[Any]:
-    """On a worker: a stage's function of some items, for as long as the order stands."""
+def _run(function_file: Path, batch: bytes) -> list[Any]:
+    """On a worker: a stage's function of some items, for as long as its file is there."""
     results = []
     for item in pickle.loads(batch):
-        if not order.exists():
-            raise VolsegError(f"a worker cannot see {order.parent}; name a shared folder with --scratch")
-        results.append(_function_in(order)(item))
+        if not function_file.exists():
+            raise VolsegError(f"a worker cannot see {function_file.parent}; name a shared folder with --scratch")
+        results.append(_function_in(function_file)(item))
     return results
 
 
 @lru_cache(maxsize=2)
-def _function_in(order: Path) -> Callable[[Any], Any]:
-    return pickle.loads(order.read_bytes())
+def _function_in(function_file: Path) -> Callable[[Any], Any]:
+    return pickle.loads(function_file.read_bytes())

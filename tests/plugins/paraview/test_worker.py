@@ -14,7 +14,7 @@ def test_a_scan_that_is_separated_on_disk_gives_the_same_answer(balls, tmp_path)
     scan, answers = {"array": volume.array[..., None], "grid": grid, "facts": {}}, []
     for scope in ({}, {"scratch": tmp_path}):
         stream = io.BytesIO()
-        send(stream, Worker(lambda *_: None).segment(scan, scope, seeds=None, structures=3, level=0, look={}))
+        send(stream, Worker(lambda *_: None).segment(scan, scope, seeds=None, structures=3, level=0, display={}))
         answers.append(receive(io.BytesIO(stream.getvalue())))
     assert answers[0]["labels"].max() == 3
     np.testing.assert_equal(*answers)

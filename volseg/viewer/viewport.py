@@ -13,12 +13,12 @@ from vtkmodules.vtkCommonDataModel import vtkPlane
 from vtkmodules.vtkRenderingCore import vtkRenderer, vtkVolume
 
 from volseg.core.labelmap import LabelMap
-from volseg.render.camera import Shot, frame_of
+from volseg.render.camera import CameraPose, frame_of
+from volseg.render.display_options import DisplayOptions
 from volseg.render.grey import grey_volume, set_window
 from volseg.render.layers import DISPLAY_VOXELS
-from volseg.render.look import Look
-from volseg.render.marks import ink_on
 from volseg.render.opengl import opengl
+from volseg.render.overlays import text_colour_on
 from volseg.render.scene import Scene, light
 from volseg.render.upright import Side, direction_of
 from volseg.viewer.session import Session
@@ -43,10 +43,10 @@ class _Order(NamedTuple):
     """What a scene is built from."""
 
     labelmap: LabelMap
-    look: Look
+    display: DisplayOptions
 
 
-class Stage:
+class Viewport:
     """Scenes are built on a second thread, so that the controls answer meanwhile."""
 
     def __init__(self, plotter: pv.Plotter, session: Session, view: Side | None) -> None:
@@ -64,7 +64,7 @@ class Stage:
         self._grey_rays: tuple[object, ...] = ()
         self._worker = ThreadPoolExecutor(1)
         self._job: tuple[Future[Scene], bool] | None = None
-        self._order, self._fine_kind = _Order(session.labelmap, session.look), self.ray_cast
+        self._order, self._fine_kind = _Order(session.labelmap, session.display), self.ray_cast
         self.draft = self._build(self._order, fine=False).add_to(plotter)
         self.fine: Scene | None = None
         self._boxes: list[pv.Actor] = []
@@ -76,7 +76,7 @@ class Stage:
 
     def _build(self, order: _Order, fine: bool) -> Scene:
         voxels = (SOFTWARE_VOXELS if self.slow else DISPLAY_VOXELS) if fine else DRAFT_VOXELS
-        return Scene(order.labelmap, surfaces=not (fine and self.ray_cast), voxels=voxels, **vars(order.look))
+        return Scene(order.labelmap, surfaces=not (fine and self.ray_cast), voxels=voxels, **vars(order.display))
 
     @property
     def moving(self) -> bool:
@@ -96,7 +96,7 @@ class Stage:
     @property
     def current(self) -> bool:
         """Whether what is drawn shows the session as it is now."""
-        return self._order == (self.session.labelmap, self.session.look) and not (self._job and not self._job[1])
+        return self._order == (self.session.labelmap, self.session.display) and not (self._job and not self._job[1])
 
     @property
     def scene(self) -> Scene:
@@ -113,7 +113,7 @@ class Stage:
         if self._job:
             return
         if not self.current:
-            self._order = _Order(self.session.labelmap, self.session.look)
+            self._order = _Order(self.session.labelmap, self.session.display)
             self._job = self._worker.submit(self._build, self._order, False), False
             self._ordered = time.monotonic()
         elif (self.fine is None or self._fine_kind != self.ray_cast) and self.at_rest:
@@ -127,7 +127,7 @@ class Stage:
         scene.add_to(self.plotter)
         if self._refit and not fine:
             self._refit = not self.current
-            self._fit(self.shot.frame)
+            self._fit(self.pose.frame)
 
     def keep_in_view(self) -> None:
         """Fill the view again with what the last change shows, once that is built."""
@@ -135,7 +135,7 @@ class Stage:
 
     def prepare(self) -> None:
         """Make the coloured view ready to be drawn."""
-        self.shot.apply(self.plotter.camera)
+        self.pose.apply(self.plotter.camera)
         self.plotter.renderer.SetUseFXAA(self.scene is self.fine)
         for scene in filter(None, (self.draft, self.fine)):
             for actor in scene.actors:
@@ -148,8 +148,10 @@ class Stage:
     def _box(self, label: int) -> pv.Actor:
         middle, size, _ = self.draft.drawn.places[label]
         corners = pv.Box(np.c_[middle - size / 2, middle + size / 2].ravel()).outline_corners(factor=0.12)
-        ink = ink_on(self.plotter.background_color.int_rgba)
-        return self.plotter.add_mesh(corners, color=ink, line_width=2, lighting=False, reset_camera=False, render=False)
+        text_colour = text_colour_on(self.plotter.background_color.int_rgba)
+        return self.plotter.add_mesh(
+            corners, color=text_colour, line_width=2, lighting=False, reset_camera=False, render=False
+        )
 
     def prepare_grey(self, window: tuple[float, float]) -> None:
         """Make the grey view ready to be drawn, cut as the coloured one is."""
@@ -159,9 +161,9 @@ class Stage:
                 self.session.labelmap.volume, SOFTWARE_VOXELS // 3 if self.slow else DISPLAY_VOXELS
             )
             self.grey_renderer.AddVolume(self._grey)
-        self.shot.apply(self.plotter.camera)
+        self.pose.apply(self.plotter.camera)
         set_window(self._grey, window)
-        mapper, side, cut = self._grey.GetMapper(), self.session.look.clip, self.draft.drawn.cut
+        mapper, side, cut = self._grey.GetMapper(), self.session.display.clip, self.draft.drawn.cut
         rays = (GREY_PIXELS_PER_RAY[not self.moving], self.size) if self.slow else (1, None)
         if rays != self._grey_rays:
             self._grey_rays = rays
@@ -175,46 +177,46 @@ class Stage:
         self._fit(frame_of(view, self.session.labelmap))
 
     def _fit(self, frame: np.ndarray) -> None:
-        shot, grid = (
-            Shot.fitting(self.draft.drawn.outline(), frame, self.size[0] / self.size[1]),
+        pose, grid = (
+            CameraPose.fitting(self.draft.drawn.outline(), frame, self.size[0] / self.size[1]),
             self.draft.labelmap.grid,
         )
         # Far enough back for the whole scan, which the grey view shows and a click may bring back.
-        whole = float(np.linalg.norm(grid.steps * grid.shape)) * (1 + self.session.look.explode)
-        self.shot = replace(shot, size=max(shot.size, whole))
+        whole = float(np.linalg.norm(grid.steps * grid.shape)) * (1 + self.session.display.explode)
+        self.pose = replace(pose, size=max(pose.size, whole))
         self.plotter.camera_set = True
 
     def resize(self, size: tuple[int, int]) -> None:
         if size != self.size:
             self.size = size
-            self._fit(self.shot.frame)
+            self._fit(self.pose.frame)
 
     def turn(self, right: float, down: float) -> None:
         """By a drag of so many pixels. Sideways is about the upright axis, so that the scan does not tip over."""
-        angle, shot = -TURN_PER_HEIGHT / self.size[1], self.shot
-        shot = shot.turned(angle * down * shot.frame[0], shot.focus)
-        self.shot = shot.turned(np.array([0, 0, np.copysign(angle, -shot.frame[1, 2] - 1e-6) * right]), shot.focus)
+        angle, pose = -TURN_PER_HEIGHT / self.size[1], self.pose
+        pose = pose.turned(angle * down * pose.frame[0], pose.focus)
+        self.pose = pose.turned(np.array([0, 0, np.copysign(angle, -pose.frame[1, 2] - 1e-6) * right]), pose.focus)
         self.touch()
 
     def pan(self, right: float, down: float) -> None:
-        self.shot = replace(self.shot, focus=self._point(self.size[0] / 2 - right, self.size[1] / 2 - down))
+        self.pose = replace(self.pose, focus=self._point(self.size[0] / 2 - right, self.size[1] / 2 - down))
         self.touch()
 
     def zoom(self, factor: float, x: float, y: float) -> None:
         """Closer by this factor, about the point under a pixel."""
-        shot, fixed = self.shot, self._point(x, y)
-        height = float(np.clip(shot.height / factor, *np.multiply(ZOOM_RANGE, shot.size)))
-        self.shot = replace(shot, height=height, focus=fixed + (shot.focus - fixed) * height / shot.height)
+        pose, fixed = self.pose, self._point(x, y)
+        height = float(np.clip(pose.height / factor, *np.multiply(ZOOM_RANGE, pose.size)))
+        self.pose = replace(pose, height=height, focus=fixed + (pose.focus - fixed) * height / pose.height)
         self.touch()
 
     def _point(self, x: float, y: float) -> np.ndarray:
-        (width, height), shot = self.size, self.shot
-        return shot.focus + np.dot((x - width / 2, height / 2 - y, 0), shot.frame) * shot.height / height
+        (width, height), pose = self.size, self.pose
+        return pose.focus + np.dot((x - width / 2, height / 2 - y, 0), pose.frame) * pose.height / height
 
     def pick(self, x: float, y: float) -> tuple[int, np.ndarray] | None:
         """The structure under a pixel, and a point in it."""
         scene, labelmap = self.fine or self.draft, self.session.labelmap
-        hit = scene.drawn.pick(self._point(x, y), -self.shot.frame[2])
+        hit = scene.drawn.pick(self._point(x, y), -self.pose.frame[2])
         if hit is None or scene.labelmap is labelmap:
             return hit
         # The picture is a moment behind, and its numbers are no longer the session's.

@@ -16,7 +16,7 @@ Picks = Collection[int | str] | int | str
 
 
 @dataclass(frozen=True)
-class Look:
+class DisplayOptions:
     """What a picture shows. Every function that draws takes these as keyword arguments.
 
     Attributes
@@ -60,7 +60,7 @@ class Look:
         every = [structure.label for structure in labelmap.structures]
         return sorted(set(every if self.show is None else _labels(labelmap, self.show)) - _labels(labelmap, self.hide))
 
-    def glassy(self, labelmap: LabelMap) -> list[int]:
+    def see_through(self, labelmap: LabelMap) -> list[int]:
         """The labels that are drawn translucent."""
         shown = self.shown(labelmap)
         if self.translucent is None:

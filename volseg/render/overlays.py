@@ -1,4 +1,4 @@
-"""Words and marks on pictures. Pillow draws them, so a name is never read as markup, as VTK's text would be."""
+"""Legends, scale bars and orientation markers. Pillow draws them, since VTK's text would read a name as markup."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ def background_colour(name: str) -> Colour:
         raise VolsegError(f"{name!r} is no colour: give a name such as white, #rrggbb, or transparent") from None
 
 
-def ink_on(background: Colour) -> Colour:
+def text_colour_on(background: Colour) -> Colour:
     """A colour that can be read on this one. A transparent picture is expected on a white page."""
     return (232, 235, 240) if background[3] and np.dot(background[:3], (0.3, 0.59, 0.11)) < 128 else (28, 32, 38)
 
@@ -60,7 +60,7 @@ def text_size(size: tuple[int, int]) -> int:
 
 def legend(palette: Palette, size: tuple[int, int], background: Colour) -> Image.Image:
     """A strip that says what the colours mean, for the side of a picture of this size."""
-    em, ink, height = text_size(size), ink_on(background), size[1]
+    em, text_colour, height = text_size(size), text_colour_on(background), size[1]
     pitch = round(1.6 * em)
     room = max(1, height // pitch - 3)
     rows = palette.key if len(palette.key) <= room or palette.ramp is not None else palette.key[: room - 1]
@@ -73,19 +73,19 @@ def legend(palette: Palette, size: tuple[int, int], background: Colour) -> Image
 
     lines = np.arange(len(rows) + 1) * pitch if palette.ramp is None else np.linspace(height / 2, 0, len(rows))
     lines = (lines + (height - lines.max() + pitch) / 2).round().astype(int).tolist()
-    draw.text((left, min(lines) - pitch), title, ink, font(em), "lm")
+    draw.text((left, min(lines) - pitch), title, text_colour, font(em), "lm")
     for y, text, (_, colour) in zip(lines, words, rows, strict=False):
-        draw.text((left + 1.6 * em, y), text, ink, font(em), "lm")
+        draw.text((left + 1.6 * em, y), text, text_colour, font(em), "lm")
         if palette.ramp is None:
             draw.rounded_rectangle((left, y - em // 2, left + em, y + em // 2), em // 4, colour)
     if palette.ramp is None:
-        draw.text((left, lines[-1]), more, ink, font(em), "lm")
+        draw.text((left, lines[-1]), more, text_colour, font(em), "lm")
     else:
         strip.paste(Image.fromarray(palette.ramp[::-1, None]).resize((em, lines[0] - lines[-1])), (left, lines[-1]))
     return strip
 
 
-def draw_scale_bar(image: Image.Image, pixel: float, millimetres: bool, ink: Colour, em: int) -> None:
+def draw_scale_bar(image: Image.Image, pixel: float, millimetres: bool, text_colour: Colour, em: int) -> None:
     """A bar of a round length in the lower right corner. `pixel` is in millimetres, or else in voxels."""
     longest = pixel * image.width / 5
     power = 10 ** np.floor(np.log10(longest))
@@ -93,11 +93,11 @@ def draw_scale_bar(image: Image.Image, pixel: float, millimetres: bool, ink: Col
     units = [(1e3, "m"), (1, "mm"), (1e-3, "µm"), (1e-6, "nm")] if millimetres else [(1, "voxels")]
     scale, unit = next((entry for entry in units if entry[0] <= length * (1 + 1e-9)), units[-1])
     draw, right, bottom = ImageDraw.Draw(image), image.width - em, image.height - em
-    draw.rectangle((right - max(1, round(length / pixel)) + 1, bottom - max(1, em // 6), right, bottom), ink)
-    draw.text((right, bottom - em // 2), f"{length / scale:g} {unit}", ink, font(em), "rs")
+    draw.rectangle((right - max(1, round(length / pixel)) + 1, bottom - max(1, em // 6), right, bottom), text_colour)
+    draw.text((right, bottom - em // 2), f"{length / scale:g} {unit}", text_colour, font(em), "rs")
 
 
-def compass(frame: np.ndarray, patient: bool, em: int) -> Image.Image:
+def orientation_marker(frame: np.ndarray, patient: bool, em: int) -> Image.Image:
     """The axes as a camera with this frame sees them: left, anterior, superior and so on, or x, y and z."""
     zoom = 2  # Pillow's lines are not smooth
     radius = 3 * em * zoom

@@ -1,4 +1,4 @@
-"""Photographs of a scene, taken with no window."""
+"""Off-screen rendering of a scene."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ import numpy as np
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
-from volseg.render import marks
-from volseg.render.camera import Shot, frame_of
+from volseg.render import overlays
+from volseg.render.camera import CameraPose, frame_of
 from volseg.render.framing import Framing
 from volseg.render.scene import Scene, new_plotter
 from volseg.render.upright import is_patient
@@ -25,7 +25,7 @@ TURNS_FITTED = 24
 """A turntable's camera must hold the structures at every turn; this many are tried."""
 
 
-def photographs(scene: Scene, framing: Framing, frames: int = 1) -> Iterator[Image.Image]:
+def render_frames(scene: Scene, framing: Framing, frames: int = 1) -> Iterator[Image.Image]:
     """One picture, or as many as make a full turn about the upright axis."""
     frame, points = frame_of(framing.view, scene.labelmap), scene.drawn.outline()
     pivot = (points.min(axis=0) + points.max(axis=0)) / 2
@@ -34,20 +34,20 @@ def photographs(scene: Scene, framing: Framing, frames: int = 1) -> Iterator[Ima
     swept = ((points - pivot) @ tried).reshape(-1, 3) + pivot
 
     size = framing.size or _fitting_size(np.ptp(swept @ frame.T, axis=0), frames)
-    background = marks.background_colour(framing.background)
-    strip = marks.legend(scene.drawn.palette, size, background) if framing.legend else Image.new("RGBA", (0, 0))
-    em, patient = marks.text_size(size), is_patient(scene.labelmap)
+    background = overlays.background_colour(framing.background)
+    strip = overlays.legend(scene.drawn.palette, size, background) if framing.legend else Image.new("RGBA", (0, 0))
+    em, patient = overlays.text_size(size), is_patient(scene.labelmap)
     if not framing.size:
         size = (size[0] + strip.width + strip.width % 2, size[1])
     width, height = size[0] - strip.width, size[1] - round(SCALE_BAR_ROOM * em) * framing.scale_bar
-    first = Shot.fitting(swept, frame, width / height)
+    first = CameraPose.fitting(swept, frame, width / height)
 
     with closing(new_plotter((width, height), background[:3], off_screen=True)) as plotter:
         scene.add_to(plotter)
         plotter.camera_set = True
         for turn in turns:
-            shot = first.turned(turn, pivot)
-            shot.apply(plotter.camera)
+            pose = first.turned(turn, pivot)
+            pose.apply(plotter.camera)
             plotter.render()
             pixels = plotter.screenshot(transparent_background=not background[3])
             picture = Image.new("RGBA", size, background)
@@ -57,10 +57,10 @@ def photographs(scene: Scene, framing: Framing, frames: int = 1) -> Iterator[Ima
             picture.paste(strip, (width, 0))
             if framing.scale_bar:
                 known = scene.labelmap.grid.spacing_known
-                marks.draw_scale_bar(picture, shot.height / height, known, marks.ink_on(background), em)
+                overlays.draw_scale_bar(picture, pose.height / height, known, overlays.text_colour_on(background), em)
             if framing.axes:
-                compass = marks.compass(shot.frame, patient, em)
-                picture.alpha_composite(compass, (0, max(0, size[1] - compass.height)))
+                orientation_marker = overlays.orientation_marker(pose.frame, patient, em)
+                picture.alpha_composite(orientation_marker, (0, max(0, size[1] - orientation_marker.height)))
             yield picture
 
 
