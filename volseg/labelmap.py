@@ -14,6 +14,7 @@ import numpy as np
 from volseg.core import labelmap as core
 from volseg.core.errors import VolsegError
 from volseg.core.labelmap import Structure
+from volseg.core.lookup import by_label
 from volseg.core.volume import Box, Grid, Volume
 from volseg.io import outputs
 from volseg.io.inputs.labels import as_labels
@@ -206,8 +207,7 @@ def load_drawable(path: str, volume: Volume | None) -> LabelMap:
         return load_labels(path, volume)
     if volume and volume.grid.shape != source.grid.shape:
         raise VolsegError(f"{path}: does not lie on the scan's grid: {source.grid.difference(volume.grid)}")
-    colours = np.zeros((max(listed, default=0) + 1, 3), np.uint8)
-    colours[list(listed)] = np.reshape(list(listed.values()), (-1, 3))
+    colours = by_label(list(listed), np.array(list(listed.values()), np.uint8).reshape(-1, 3))
     labels = Unread(path, Request(labels=True), source.grid.shape, source.dtype)
     return _coarser(labels, volume.grid if volume else source.grid, volume, source.names, colours)
 

@@ -80,9 +80,16 @@ class VolsegAccessor:
 
     def lookup_table(self) -> pv.LookupTable:
         """The structures' colours, as the `cmap` of a slice, threshold or contour. The background is clear."""
-        colours = np.pad(self.labelmap().colours, ((0, 0), (0, 1)), constant_values=255)
+        labelmap = self.labelmap()
+        dense = isinstance(labelmap.colours, np.ndarray)
+        labels = range(len(labelmap.colours)) if dense else [0, *(s.label for s in labelmap.structures)]
+        colours = np.pad(labelmap.colours[np.array(labels)], ((0, 0), (0, 1)), constant_values=255)
         colours[0, 3] = 0
-        return pv.LookupTable(values=colours, scalar_range=(-0.5, len(colours) - 0.5))
+        table = pv.LookupTable(values=colours, scalar_range=(-0.5, labels[-1] + 0.5))
+        if not dense:  # VTK then matches each value with an annotation, and interpolates none
+            table.annotations = {label: str(label) for label in labels}
+            table.IndexedLookupOn()
+        return table
 
     def _volume(self, scalars: str | None) -> Volume:
         image = self._image

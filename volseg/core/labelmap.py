@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from volseg.core.errors import VolsegError
+from volseg.core.lookup import by_label
 from volseg.core.volume import Grid, Volume
 
 NAMES_LISTED = 8
@@ -100,9 +101,7 @@ class LabelMap(ABC):
         values = [0] + [structure.label for structure in self.structures]
         if values[-1] == len(self):
             return np.ascontiguousarray(self.labels)
-        lookup = np.zeros(values[-1] + 1, self.labels.dtype)
-        lookup[values] = np.arange(len(values))
-        return np.ascontiguousarray(lookup[self.labels])
+        return np.ascontiguousarray(by_label(values, np.arange(len(values), dtype=self.labels.dtype))[self.labels])
 
     def select(self, wanted: str | int | Iterable[str | int]) -> list[int]:
         """The labels, in rising order, of structures given by name, number or range of numbers ("2-5").

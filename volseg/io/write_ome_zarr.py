@@ -42,8 +42,10 @@ def write_labels(labelmap: LabelMap, path: Path) -> None:
     described: dict[str, Any] = {"version": VERSION, "source": {"image": "../../"}}
     named = {s.label for s in labelmap.structures if s.name != f"structure {s.label}"}
     if listed := [s for rank, s in enumerate(labelmap.structures) if rank < MOST_COLOURS or s.label in named]:
-        colours = labelmap.colours.tolist()
-        described["colors"] = [{"label-value": s.label, "rgba": [*colours[s.label], 255]} for s in listed]
+        colours = labelmap.colours[[s.label for s in listed]].tolist()
+        described["colors"] = [
+            {"label-value": s.label, "rgba": [*rgb, 255]} for s, rgb in zip(listed, colours, strict=True)
+        ]
     if named:
         described["properties"] = [{"label-value": s.label, "name": s.name} for s in listed]
     image, root = _attributes(labelmap.grid), _attributes(labelmap.grid, f"{inner}/")

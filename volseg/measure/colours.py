@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from volseg.core.lookup import by_label
 from volseg.measure.pairs import Pairs, are_near, collect_pairs, pair_key, reduce_keys
 from volseg.workspace.parallel import kernel
 
@@ -43,9 +44,7 @@ def choose_colours(labelmap: LabelMap, gaps: Pairs | None = None) -> np.ndarray:
     likeness = np.maximum(CLEARLY_DIFFERENT - difference(palette()[:, None], palette()), 0) ** 4  # the worst counts
     largest_first = 1 + np.argsort(-volumes[1:], kind="stable")
     choices = _choose(largest_first, starts, neighbours, np.where(widths > 0, NEAR_WEIGHT, 1), likeness)
-    lookup = np.zeros((max(labels, default=0) + 1, 3), np.uint8)
-    lookup[labels] = palette()[choices[1:]]
-    return lookup
+    return by_label(labels, palette()[choices[1:]])
 
 
 def difference(a: np.ndarray, b: np.ndarray) -> np.ndarray:

@@ -19,8 +19,8 @@ HIDDEN_SHARE = 0.002
 
 def enclosing(labels: np.ndarray, shown: Sequence[int]) -> list[int]:
     """Those of the shown structures that surround most of another shown one."""
-    sample = np.ascontiguousarray(thinned(labels, SAMPLES_PER_AXIS)).astype(np.intp)
-    sample[~np.isin(sample, shown)] = 0
+    sample, numbers = np.ascontiguousarray(thinned(labels, SAMPLES_PER_AXIS)), np.array([0, *sorted(shown)])
+    sample = numbers.searchsorted(sample) * np.isin(sample, numbers)  # ranks, since labels may be very high
     sizes, boxes = np.bincount(sample.ravel()), ndimage.find_objects(sample)
     sizes[0] = 0
     found, housed = [], np.zeros(len(sizes), bool)
@@ -35,6 +35,6 @@ def enclosing(labels: np.ndarray, shown: Sequence[int]) -> list[int]:
         least = 6 if housed[label] else BLOCKED_DIRECTIONS
         hidden = np.bincount(around[(blocked >= least) & ~wall], minlength=len(sizes)) > sizes / 2
         if sizes[hidden].sum() > HIDDEN_SHARE * sizes[label]:
-            found.append(label)
+            found.append(int(numbers[label]))
             housed |= hidden
     return found

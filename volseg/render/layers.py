@@ -115,8 +115,10 @@ def build_layers(labelmap: LabelMap, display: DisplayOptions | None = None, voxe
     display = display or DisplayOptions()
     palette = display.palette(labelmap)
     labels, grid = upright(labelmap.labels, labelmap.grid)
-    boxes, see_through = ndimage.find_objects(labels), set(display.see_through(labelmap))
-    parts = [_Part(label, labels, boxes[label - 1]) for label in display.shown(labelmap)]
+    boxes = ndimage.find_objects(upright(labelmap.consecutive, labelmap.grid)[0])
+    box_of = dict(zip((structure.label for structure in labelmap.structures), boxes, strict=True))
+    see_through = set(display.see_through(labelmap))
+    parts = [_Part(label, labels, box_of[label]) for label in display.shown(labelmap)]
     if display.has_context() and (context := labelmap.context) is not None:
         body = upright(_body(context, labelmap.labels > 0), labelmap.grid)[0]
         parts += [_Part(0, body, box) for box in ndimage.find_objects(body)]

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from volseg.core.errors import VolsegError
 from volseg.core.labelmap import LabelMap
+from volseg.core.lookup import by_label
 from volseg.render.figures import COLUMNS, figure, unit_of
 
 CONTEXT_COLOUR = (226, 196, 176)
@@ -23,7 +25,7 @@ class Palette(NamedTuple):
     Attributes
     ----------
     colours
-        Bytes (highest label + 1, 3). Label 0 has the colour of the context.
+        The RGB bytes of each label. Label 0 has the colour of the context.
     key
         Words and their colours, for a legend. With a ramp, its evenly spaced ticks from low to high.
     title
@@ -39,8 +41,8 @@ class Palette(NamedTuple):
 
 
 def by_structure(labelmap: LabelMap, shown: Sequence[int]) -> Palette:
-    colours, names = labelmap.colours.copy(), {s.label: s.name for s in labelmap.structures}
-    colours[0] = CONTEXT_COLOUR
+    names = {s.label: s.name for s in labelmap.structures}
+    colours = _lookup(labelmap, list(names), labelmap.colours[list(names)])
     return Palette(colours, [(names[label], tuple(colours[label].tolist())) for label in shown])
 
 
@@ -59,22 +61,29 @@ def by_column(labelmap: LabelMap, shown: Sequence[int], column: str, colour_map:
         raise VolsegError(f"{colour_map!r} is no matplotlib colour map: try viridis, plasma, turbo or coolwarm")
     rows = np.isin(table["label"], shown)
     labels, values = table["label"][rows], table[column][rows]
-    colours = np.full_like(labelmap.colours, UNMEASURED_COLOUR)
-    colours[0] = CONTEXT_COLOUR
 
     if values.dtype.kind not in "iuf":
         words, kinds = np.unique(["unknown" if value is None else str(value) for value in values], return_inverse=True)
         chosen = np.resize(palette(), (len(words), 3))
-        colours[labels] = chosen[kinds]
+        colours = _lookup(labelmap, labels, chosen[kinds])
         return Palette(colours, list(zip(words.tolist(), map(tuple, chosen.tolist()), strict=True)), column)
     known, column = np.isfinite(values), COLUMNS.get(column, column).format(unit_of(labelmap))
     if not known.any():
-        return Palette(colours, [("unknown", UNMEASURED_COLOUR)], column)
+        return Palette(_lookup(labelmap, [], UNMEASURED_COLOUR), [("unknown", UNMEASURED_COLOUR)], column)
     ramp = colormaps[colour_map](np.linspace(*MAP_RANGE, 256), bytes=True)[:, :3]
     low, high = float(values[known].min()), float(values[known].max())
     if low == high:
-        colours[labels[known]] = ramp[-1]
+        colours = _lookup(labelmap, labels[known], ramp[-1])
         return Palette(colours, [(figure(low), tuple(ramp[-1].tolist()))], column)
     ticks = np.asarray(MaxNLocator(TICKS, steps=[1, 2, 5], integer=values.dtype.kind != "f").tick_values(low, high))
-    colours[labels[known]] = ramp[np.rint(np.interp(values[known], ticks[[0, -1]], (0, 255))).astype(int)]
+    steps = np.rint(np.interp(values[known], ticks[[0, -1]], (0, 255))).astype(int)
+    colours = _lookup(labelmap, labels[known], ramp[steps])
     return Palette(colours, [(figure(tick), ()) for tick in ticks], column, ramp)
+
+
+def _lookup(labelmap: LabelMap, labels: ArrayLike, colours: ArrayLike) -> np.ndarray:
+    """These colours for these labels, grey for the other structures, and that of the context for 0."""
+    every = np.array([0, *(structure.label for structure in labelmap.structures)])
+    rows = np.full((len(every), 3), UNMEASURED_COLOUR, np.uint8)
+    rows[0], rows[every.searchsorted(labels)] = CONTEXT_COLOUR, colours
+    return by_label(every, rows)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from volseg.core.labelmap import LabelMap
+from volseg.core.lookup import by_label
 from volseg.core.volume import Grid
 from volseg.render.display_options import DisplayOptions
 from volseg.render.layers import DISPLAY_VOXELS, Layers, build_layers
@@ -57,8 +58,9 @@ def compose(drawn: Layers) -> ColouredVolume:
         owner = layer.owner if owner is None else np.where(layer.coverage > 0, layer.owner, owner)
     opacity += [(SOLID_RAMP[0], 0), (SOLID_RAMP[1], 1), (255, 1)]
     assert owner is not None
-    colours = np.pad(drawn.palette.colours, ((0, 0), (0, 1)))
-    rgba = colours.view(np.uint32)[:, 0][_dilated(owner, depth > 0)].view(np.uint8).reshape(*owner.shape, 4)
+    labels = sorted({0, *drawn.places})
+    packed = np.pad(drawn.palette.colours[labels], ((0, 0), (0, 1))).view(np.uint32)[:, 0]
+    rgba = by_label(labels, packed)[_dilated(owner, depth > 0)].view(np.uint8).reshape(*owner.shape, 4)
     rgba[..., 3] = np.rint(depth, out=depth)
     return ColouredVolume(rgba, drawn.grid, opacity)
 

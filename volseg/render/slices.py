@@ -12,6 +12,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from volseg.core.labelmap import LabelMap
+from volseg.core.lookup import by_label
 from volseg.core.volume import Volume
 from volseg.render.display_options import DisplayOptions
 from volseg.render.framing import Framing
@@ -73,8 +74,8 @@ class Slices:
         self.labels, self.grid = upright(labelmap.labels, labelmap.grid)
         self.scan = upright(labelmap.volume.array, labelmap.grid)[0] if labelmap.volume else None
         self.patient, self.palette = is_patient(labelmap), display.palette(labelmap)
-        self.visible = np.zeros(len(self.palette.colours), bool)
-        self.visible[display.shown(labelmap)] = True
+        every = [structure.label for structure in labelmap.structures]
+        self.visible = by_label(every, np.isin(every, display.shown(labelmap)))
 
     def extent(self, axis: int) -> np.ndarray:
         """The width and height of a slice."""
