@@ -51,7 +51,7 @@ def write_slices(suffix):
 
 
 def write_file(path, scan):
-    sitk.WriteImage(sitk.GetImageFromArray(scan), path)
+    sitk.WriteImage(sitk.GetImageFromArray(scan), path, useCompression=path.stem == "packed")
 
 
 def itk_array(names):
@@ -66,6 +66,8 @@ KINDS = {
     "tiff": ("scan.tif", tifffile.imwrite, tifffile.imread),
     "nii": ("scan.nii", write_file, itk_array),
     "nii.gz": ("scan.nii.gz", write_file, itk_array),
+    "nrrd": ("packed.nrrd", write_file, itk_array),
+    "mha": ("packed.mha", write_file, itk_array),
 }
 
 
