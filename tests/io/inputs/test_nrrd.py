@@ -114,6 +114,7 @@ def test_ways_to_store_the_voxels(tmp_path, voxels):
         (gzip.compress(b"abc" + plain) + b"\n", "byte skip: 3"),
         (b"one\ntwo\nabc" + plain, "encoding: raw", "line skip: 2", "byte skip: 3"),
         (b"abc" + plain, "encoding: raw", "byte skip: -1"),
+        (gzip.compress(b"abc" + plain), "byte skip: -1"),
         (voxels.astype(">u2").tobytes(), "encoding: raw", "endian: big"),
     ]:
         np.testing.assert_array_equal(volseg.load(write(path, voxels, *lines, data=data)).array, voxels)
@@ -124,3 +125,13 @@ def test_ways_to_store_the_voxels(tmp_path, voxels):
     ]:
         path.write_bytes(write(path, voxels, data=data).read_bytes().replace(b"gzip", lines))
         np.testing.assert_array_equal(volseg.load(path).array, voxels)
+
+
+def test_a_picture_of_several_channels_is_no_scan(tmp_path, voxels, refusal):
+    assert "is 2-D" in refusal(write(tmp_path / "a.nrrd", voxels, "kinds: vector domain domain"))
+
+
+def test_a_unit_in_latin_1(tmp_path, voxels):
+    path = write(tmp_path / "a.nrrd", voxels, "spacings: 2 3 4", 'units: "um" "um" "um"')
+    path.write_bytes(path.read_bytes().replace(b'"um"', b'"\xb5m"'))
+    assert volseg.load(path).grid.spacing == pytest.approx((0.002, 0.003, 0.004))

@@ -1,6 +1,7 @@
 """What holds for every format."""
 
 import os
+import re
 import sys
 
 import numpy as np
@@ -126,3 +127,9 @@ def test_several_scans_in_a_folder_are_listed(tmp_path, voxels, refusal):
     write(tmp_path / "right.tif", voxels)
     assert "holds 2 scans" in refusal(tmp_path)
     np.testing.assert_array_equal(volseg.load(tmp_path, series="right").array, voxels)
+
+
+def test_decimal_commas_in_a_vtk_image(tmp_path, voxels):
+    grid = write(path := tmp_path / "a.vti", voxels)
+    path.write_bytes(re.sub(rb"<ImageData.*?>", lambda tag: tag[0].replace(b".", b","), path.read_bytes()))
+    assert volseg.load(path).grid.difference(grid) is None

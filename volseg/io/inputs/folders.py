@@ -29,6 +29,11 @@ def files_in(folder: Path, *, nested: bool) -> list[Path]:
     return found
 
 
+def in_utf8(path: Path) -> bool:
+    """Whether ITK and VTK can open it: they take no other name."""
+    return os.fsencode(path) == str(path).encode(errors="replace")
+
+
 def beside(path: Path, *suffixes: str) -> Path | None:
     """The file with the same stem and one of some suffixes, in either case."""
     names = (path.stem + spelling for suffix in suffixes for spelling in (suffix, suffix.upper()))

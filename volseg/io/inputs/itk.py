@@ -5,6 +5,9 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
+from volseg.core.errors import VolsegError
+from volseg.io.inputs.folders import in_utf8
+
 
 class _Buffer:
     """Keeps an image alive for as long as an array looks at its voxels."""
@@ -21,6 +24,10 @@ def array_of(image: sitk.Image) -> np.ndarray:
 
 
 def read_array(path: Path, io: str) -> np.ndarray:
+    if not in_utf8(path):
+        raise VolsegError(
+            "keeps its voxels in a way that only ITK reads, which needs a path in UTF-8; move or rename it"
+        )
     return array_of(sitk.ReadImage(path, imageIO=io))
 
 

@@ -119,7 +119,7 @@ def _by_nibabel(head: bytes, path: Path, paired: bool) -> _Header:
             if header["sform_code"] > 0 and not np.allclose(sform, affine, atol=1e-3):
                 notes += ("Its header gives two different places; took the scanner's (the qform), as ITK does.",)
         if not qform and not is_square(sform):  # ITK would refuse the labels too
-            grid_of((1, 1, 1), sform)
+            grid_of((1, 1, 1), sform)  # refuses one that is unusable
             place.set_qform(sform, "scanner")
     offset = max(int(header["vox_offset"]), 0 if paired else header.sizeof_hdr + 4)
     stored = header.get_data_shape(), header.get_data_dtype(), offset, header.get_slope_inter()

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import codecs
 import io
-import math
 import os
 import re
 from dataclasses import replace
@@ -27,7 +26,7 @@ from volseg.io.inputs.source import Request, Source
 from volseg.io.units import millimetres, numbers, voxel_size
 
 PACKINGS: dict[str, Packing] = {"raw": None, "gz": "deflate", "gzip": "deflate", "bz2": "bzip2", "bzip2": "bzip2"}
-_SPACED = {name.replace(" ", ""): name for name in ("space directions", "space origin", "space units", "axis mins")}
+_VECTORS = {name.replace(" ", ""): name for name in ("space directions", "space origin", "space units")}
 _SPATIAL_KINDS = ("domain", "space", "???", "none")
 _USED = ("type", "dimension", "sizes", "endian", "encoding", "space", "kinds", "units", "lineskip", "byteskip")
 Segment = tuple[int, int, str]
@@ -35,14 +34,14 @@ Segment = tuple[int, int, str]
 
 
 def open_file(path: Path, request: Request) -> Source:
-    header, keys, length = _header(path)
+    fields, keys, length = _lines(path)
+    header = _parsed(fields)
     block, segments = _block(path, header, length), _segments(keys)
     kinds, rows = header.get("kinds", ["domain"] * len(block.shape)), header.get("space directions", [])
     axes = [axis for axis, row in enumerate(rows) if np.isfinite(row).all()]
     axes = axes if len(axes) > 2 else [axis for axis, kind in enumerate(kinds) if kind in _SPATIAL_KINDS]
-    axes = axes[:3] if len(axes) > 2 else [0, 1, 2]
-    if "color" in kinds[axes[0]]:
-        raise VolsegError("is 2-D: one picture in colour")
+    if len(axes := axes[:3]) < 3:
+        raise VolsegError(f"is {len(axes)}-D, and a scan needs three axes in space")
     spatial = [-1 - axis for axis in axes[::-1]]
 
     if segments and axes[0] and block.shape[-1] > 1:
@@ -57,8 +56,8 @@ def open_file(path: Path, request: Request) -> Source:
     return _placed(replace(source, names=names), header, axes)
 
 
-def _header(path: Path) -> tuple[dict[str, Any], dict[str, str], int]:
-    """The fields that matter, the keys and values, and the header's length."""
+def _lines(path: Path) -> tuple[dict[str, str], dict[str, str], int]:
+    """The fields, named without spaces; the keys and values; and the header's length."""
     fields, keys = {}, {}
     with path.open("rb") as file:
         if not file.readline(80).removeprefix(codecs.BOM_UTF8).startswith(b"NRRD"):
@@ -74,43 +73,54 @@ def _header(path: Path) -> tuple[dict[str, Any], dict[str, str], int]:
         raise EOFError
     if lacking := [name for name in ("type", "dimension", "sizes", "encoding") if name not in fields]:
         raise VolsegError(f"its header gives no {lacking[0]}")
+    return fields, keys, length
 
-    # pynrrd takes only the strict spelling of what the format's own library takes.
+
+def _parsed(fields: dict[str, str]) -> dict[str, Any]:
+    """The fields that matter. pynrrd takes only the strict spelling of what the format's own library takes."""
+
     def vector(found: re.Match[str]) -> str:
         timed = re.fullmatch(r".*time|[rl][ap]st", fields.get("space", "").lower())
         values = numbers(found[1], int(fields.get("spacedimension", 4 if timed else 3)), "every vector")
         return f"({','.join(map(repr, values))})"
 
     lines = [f"{name}: {fields[name].lower()}" for name in _USED if name in fields]
-    for name in fields.keys() & {"spacedirections", "spaceorigin", "spaceunits"}:
-        lines.append(f"{_SPACED[name]}: " + re.sub(r"\((.*?)\)", vector, fields[name]))
+    for name in fields.keys() & _VECTORS:
+        lines.append(f"{_VECTORS[name]}: " + re.sub(r"\((.*?)\)", vector, fields[name]))
     header = nrrd.read_header(["NRRD0005", *lines])
     for name in fields.keys() & {"spacings", "axismins", "axismaxs"}:
         header[name] = np.array(numbers(fields[name], header["dimension"], name))
     nodes = [word == "node" for word in fields.get("centers", fields.get("centerings", "")).split()]
-    return header | {"datafile": fields.get("datafile"), "nodes": nodes or [False] * header["dimension"]}, keys, length
+    return header | {"datafile": fields.get("datafile"), "nodes": nodes or [False] * header["dimension"]}
 
 
 def _block(path: Path, header: dict[str, Any], length: int) -> Block:
     shape, name = tuple(header["sizes"].tolist()[::-1]), header["datafile"]
+    if (encoding := header["encoding"]) not in (*PACKINGS, "ascii", "text", "txt", "hex"):
+        raise VolsegError("has an encoding that volseg does not read; save it as raw or gzip")
+    # pynrrd tells the type only by reading a value.
     one_value: dict[str, Any] = {key: header[key] for key in ("type", "endian") if key in header}
-    encoding = "raw" if header["encoding"] in PACKINGS else "text"
-    one_value |= {"dimension": 1, "sizes": np.ones(1, int), "encoding": encoding}
+    one_value |= {"dimension": 1, "sizes": np.ones(1, int), "encoding": "raw" if encoding in PACKINGS else "text"}
     dtype = nrrd.read_data(one_value, io.BytesIO(b"0" * 8)).dtype
 
     file = path.parent / os.fsdecode(name.encode(errors="surrogateescape")) if name else path
     if not file.is_file() and not re.search("^LIST|%", name):
         raise VolsegError(f"its voxels are in {name}, which is missing")
-    if not file.is_file() or header["encoding"] not in PACKINGS:  # text, or one file to a slice
+    if not file.is_file() or encoding == "hex":  # which pynrrd lacks
         from volseg.io.inputs.itk import read_array
 
         return Block(file if file.is_file() else path, 0, dtype, shape, decode=lambda: read_array(path, "NrrdImageIO"))
     with file.open("rb") as stream:
-        offset = stream.seek(0 if name else length) + sum(map(len, islice(stream, header.get("lineskip", 0))))
-    skip, packing = header.get("byteskip", 0), PACKINGS[header["encoding"]]
-    if skip < 0:  # the voxels are what the file ends with
-        skip = 0 if packing else max(0, file.stat().st_size - offset - math.prod(shape) * dtype.itemsize)
-    return Block(file, offset, dtype, shape, packing, skip)
+        offset = stream.seek(0 if name else length) + sum(map(len, islice(stream, header.pop("lineskip", 0))))
+    if encoding in PACKINGS and (skip := header.get("byteskip", 0)) >= 0:
+        return Block(file, offset, dtype, shape, PACKINGS[encoding], skip)
+
+    def decode() -> np.ndarray:
+        with file.open("rb") as stream:
+            stream.seek(offset)
+            return nrrd.read_data(header | {"datafile": None}, stream, index_order="C")
+
+    return Block(file, 0, dtype, shape, decode=decode)
 
 
 def _placed(source: Source, header: dict[str, Any], axes: list[int]) -> Source:
@@ -135,8 +145,7 @@ def _placed(source: Source, header: dict[str, Any], axes: list[int]) -> Source:
     # A unit that is left out is that of the other axes.
     sizes = [millimetres(unit or max(units)) for unit in units] if any(units) else [1.0]
     scale = np.resize(np.array(sizes, float) if all(sizes) else 1.0, 3)
-    affine *= scale[:, None] if placed else np.append(scale, 1)
-    affine[:, 3] *= 1 if placed else scale
+    affine *= scale[:, None]
     if space := re.match(r"(r|l)(?:ight-|eft-)?(a|p)", header.get("space", "")):
         affine[:2] *= [[-1 if space[1] == "r" else 1], [-1 if space[2] == "a" else 1]]
     grid = grid_of(source.grid.shape, affine, known and all(sizes))

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import os
 import re
 import shutil
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +13,10 @@ import numpy as np
 from volseg.core.errors import VolsegError
 from volseg.io.inputs.blocks import check_length
 from volseg.io.inputs.choosing import choose_frame
+from volseg.io.inputs.folders import in_utf8
 from volseg.io.inputs.in_memory import from_vtk
 from volseg.io.inputs.source import Request, Source, check_memory, check_size
+from volseg.io.units import numbers, voxel_size
 
 HEAD_BYTES, TAIL_BYTES = 4096, 256
 """Enough for the tags that open and close the file."""
@@ -47,10 +49,20 @@ def open_file(path: Path, request: Request) -> Source:
         pv.vtk_verbosity("off"),
         pv.VtkErrorCatcher(send_to_logging=False) as caught,
     ):
-        in_utf8 = os.fsencode(path) == str(path).encode(errors="replace")  # VTK opens no other name
-        reader.SetFileName(str(path) if in_utf8 else shutil.copyfile(path, f"{folder}/scan.vti"))
+        reader.SetFileName(str(path) if in_utf8(path) else shutil.copyfile(path, f"{folder}/scan.vti"))
         reader.Update()
     if caught.error_events:
         raise VolsegError("is cut off or damaged")
-    volume = from_vtk(reader.GetOutput(), request.series)
-    return Source("VTI", (path,), volume.grid, volume.array.dtype, lambda start, stop: volume.array, by_range=False)
+
+    # VTK puts its defaults in place of numbers that it cannot read, without a word.
+    def stated(name: str, default: str) -> list[float]:
+        found = re.search(rf"""<ImageData[^>]*\s{name}=["'](.*?)["']""", head.decode("latin-1"))
+        return numbers(found[1] if found else default, len(default.split()), name)
+
+    image, (spacing, known, notes) = reader.GetOutput(), voxel_size(stated("Spacing", "0 0 0"))
+    image.SetSpacing(spacing)
+    image.SetOrigin(stated("Origin", "0 0 0"))
+    image.SetDirectionMatrix(stated("Direction", "1 0 0 0 1 0 0 0 1"))
+    volume = from_vtk(image, request.series)
+    grid, array = replace(volume.grid, spacing_known=known), volume.array
+    return Source("VTI", (path,), grid, array.dtype, lambda start, stop: array, by_range=False, notes=notes)
