@@ -48,6 +48,7 @@ def try_command(arguments):
 
 
 @each_page
+@pytest.mark.slow
 def test_examples_run_in_order(page, opengl, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text, namespace = page.read_text(encoding="utf-8"), {}
@@ -93,6 +94,7 @@ def modules_with_examples():
 
 
 @pytest.mark.parametrize("module", list(modules_with_examples()))
+@pytest.mark.slow
 def test_docstring_examples(module, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     failed, attempted = doctest.testmod(import_module(module))

@@ -117,6 +117,7 @@ def command(*arguments, **environment):
     )
 
 
+@pytest.mark.slow
 def test_two_first_runs_at_once_say_that_they_compile_and_the_next_does_not(three_beads, tmp_path):
     cache = str(tmp_path / "cache")
     runs = [command(three_beads, "-o", tmp_path / f"{k}.nii", NUMBA_CACHE_DIR=cache) for k in range(2)]
@@ -126,6 +127,7 @@ def test_two_first_runs_at_once_say_that_they_compile_and_the_next_does_not(thre
 
 
 @pytest.mark.skipif(os.name != "posix", reason="signals are sent another way")
+@pytest.mark.slow
 def test_ctrl_c_leaves_no_output_and_no_traceback(three_beads, tmp_path):
     run = command(three_beads, "-o", tmp_path / "labels.nii", NUMBA_CACHE_DIR=str(tmp_path / "cache"))
     next(line for line in run.stderr if "Compiling" in line)

@@ -15,6 +15,7 @@ def simulated(name):
 
 
 @pytest.mark.parametrize("name", FILES)
+@pytest.mark.slow
 def test_the_file_is_what_the_code_makes(name):
     made, shipped = simulated(name).volume, volseg.load(f"sample:{name}")
     assert not shipped.grid.difference(made.grid)

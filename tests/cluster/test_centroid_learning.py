@@ -32,6 +32,7 @@ def agreement(a, b):
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 @pytest.mark.parametrize("estimator", [CentroidLearning(), CentroidLearning(solver="adaptive"), GranularClustering()])
+@pytest.mark.slow
 def test_scikit_learns_checks_pass(estimator):
     assert {check["status"] for check in check_estimator(estimator)} <= {"passed", "skipped"}
 

@@ -60,6 +60,7 @@ def test_nothing_to_show_gives_an_empty_picture(opengl, picture):
     assert picture(blank, kind="slices", legend=True).shape == (160, 160, 3)
 
 
+@pytest.mark.slow
 def test_a_turntable_goes_round(opengl, balls, painted, tmp_path):
     labelmap = balls(*PAIR)
     with Image.open(
@@ -70,6 +71,7 @@ def test_a_turntable_goes_round(opengl, balls, painted, tmp_path):
     assert ndimage.center_of_mass(masks[0])[1] > 75 > 45 > ndimage.center_of_mass(masks[2])[1]
 
 
+@pytest.mark.slow
 def test_an_mp4_can_be_played(opengl, balls, tmp_path):
     ffmpeg = pytest.importorskip("imageio_ffmpeg")
     about, *frames = ffmpeg.read_frames(str(balls(*PAIR).plot(tmp_path / "a.mp4", frames=6, size=(120, 80))))

@@ -50,6 +50,7 @@ def little_memory(monkeypatch):
 
 
 @pytest.mark.parametrize("chunks", [(1, 30, 410), (37, 11, 53), -1])
+@pytest.mark.slow
 def test_a_dask_array_gives_the_same_labels_whatever_its_chunks(scan, expected, chunks, little_memory):
     result = volseg.segment(da.from_array(scan, chunks))
     assert isinstance(result.labels, da.Array)
@@ -65,6 +66,7 @@ def test_a_small_dask_or_zarr_array_is_separated_in_memory(scan, expected):
 
 
 @pytest.mark.parametrize("kind", ["zarr", "slices", "tiff", "raw", "nii.gz"])
+@pytest.mark.slow
 def test_a_scan_that_does_not_fit_goes_to_disk_by_itself(scan, expected, kind, little_memory):
     name, options = {"zarr": "a.ome.zarr", "tiff": "a.tif", "slices": "a"}.get(kind, f"a.{kind}"), []
     if kind == "raw":
@@ -106,6 +108,7 @@ def test_thin_pieces_make_the_same_copy(scan, expected, room):
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_options_give_the_same_labels(scan, options):
     assert np.array_equal(volseg.segment(scan, scratch=".", **options).labels, volseg.segment(scan, **options).labels)
 
@@ -219,6 +222,7 @@ def test_scratch_lasts_as_long_as_the_labels(scan, expected):
 
 @pytest.mark.skipif(os.name != "posix", reason="needs signals")
 @pytest.mark.parametrize("stop", ["SIGINT", "SIGTERM", "SIGKILL"])
+@pytest.mark.slow
 def test_an_interrupted_run_leaves_nothing_that_looks_finished(expected, command, stop):
     save_scan(expected.volume, "a.nii")
     while_writing = f"""
@@ -257,6 +261,7 @@ def test_a_scratch_array_reads_as_zarr_does(data):
     assert np.array_equal(array[box], zarr.open_array(array.path)[box])
 
 
+@pytest.mark.slow
 def test_more_labels_than_16_bits_hold():
     along = np.arange(41 * 6) % 6 > 1
     cubes = da.from_array(200 * (along[:, None, None] & along[:, None] & along).astype(np.uint8), 100)
@@ -306,6 +311,7 @@ def test_render_draws_from_a_coarser_level(expected, monkeypatch, opengl, painte
     assert "a report needs every voxel" in run("render", "labels.ome.zarr", "-o", "a.html").output
 
 
+@pytest.mark.slow
 def test_render_separates_on_disk(expected, monkeypatch, little_memory):
     monkeypatch.setattr(overview, "MOST_DRAWN", 200_000)
     save_scan(expected.volume, "a.nii")

@@ -55,13 +55,19 @@ def coverage_of(blurred: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
     return np.clip(coverage, 0, 255, out=coverage).astype(np.uint8)
 
 
-def _local_maximum(blurred: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
-    peak = blurred.copy()
-    for axis, sigma in enumerate(sigmas):
+def _maximum_filter(field: np.ndarray, radii: list[int]) -> np.ndarray:
+    """Quicker than scipy's at these radii: see benchmarks/render_filters.py."""
+    peak = field.copy()
+    for axis, radius in enumerate(radii):
         along = peak.swapaxes(0, axis)
-        for _ in range(max(1, round(PEAK_SIGMAS * sigma))):  # several times quicker than scipy's maximum filter
+        for _ in range(radius):
             np.maximum(along[1:], along[:-1], out=along[1:])
             np.maximum(along[:-1], along[1:], out=along[:-1])
+    return peak
+
+
+def _local_maximum(blurred: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
+    peak = _maximum_filter(blurred, [max(1, round(PEAK_SIGMAS * sigma)) for sigma in sigmas])
     # Blurred in turn, or thin parts would show the voxels again. Every second voxel is enough for that.
     padded = np.pad(peak[::2, ::2, ::2], 2, "edge")
     return resampled(padded, np.full(3, -4), np.full(3, 2), np.maximum(sigmas, 1.5), blurred.shape)
