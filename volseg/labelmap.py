@@ -129,7 +129,8 @@ class LabelMap(core.LabelMap):
         if is_drawn_whole(self.grid):
             return self.in_memory()
         names = {s.label: s.name for s in self.structures}
-        return _coarser(self.store, self.grid, self.volume, names, self.colours)
+        colours = {s.label: self.colours[s.label] for s in self.structures}
+        return _coarser(self.store, self.grid, self.volume, names, colours)
 
     def save(self, path: AnyPath) -> None:
         """Write labels, surfaces, the table or a picture, as the extension says: whole or not at all."""
@@ -181,7 +182,7 @@ class LabelMap(core.LabelMap):
 
 
 def load_labels(path: AnyPath, volume: Volume | None = None) -> LabelMap:
-    """Read a label map, with the names that a .seg.nrrd file or a DICOM segmentation gives.
+    """Read a label map, with the names and colours that its file gives.
 
     With a `volume` the result lies on that scan's grid; a map that is cropped or flipped is put back on it.
 
@@ -190,8 +191,8 @@ def load_labels(path: AnyPath, volume: Volume | None = None) -> LabelMap:
     VolsegError
         If the file holds anything but whole numbers from 0 up, or its voxels are not the scan's.
     """
-    labels, grid, names = read_labels(path, volume)
-    return LabelMap(labels, grid, volume, names)
+    labels, source = read_labels(path, volume)
+    return _coloured(LabelMap(labels, source.grid, volume, source.names), source.colours)
 
 
 def load_drawable(path: str, volume: Volume | None) -> LabelMap:
@@ -202,25 +203,30 @@ def load_drawable(path: str, volume: Volume | None) -> LabelMap:
     if held and not chunked:
         return load_labels(path, volume)
     with open_scan(path, Request(labels=True)) as source:
-        listed = ome_zarr.listed_colours(Path(path)) if chunked else {}
-    if held and is_drawn_whole(source.grid):
+        whole = held and is_drawn_whole(source.grid)
+    if whole:
         return load_labels(path, volume)
     if volume and volume.grid.shape != source.grid.shape:
         raise VolsegError(f"{path}: does not lie on the scan's grid: {source.grid.difference(volume.grid)}")
-    colours = by_label(list(listed), np.array(list(listed.values()), np.uint8).reshape(-1, 3))
     labels = Unread(path, Request(labels=True), source.grid.shape, source.dtype)
-    return _coarser(labels, volume.grid if volume else source.grid, volume, source.names, colours)
+    return _coarser(labels, volume.grid if volume else source.grid, volume, source.names, source.colours)
 
 
 def _coarser(
-    labels: Any, grid: Grid, volume: Volume | None, names: Mapping[int, str] | None, colours: np.ndarray
+    labels: Any, grid: Grid, volume: Volume | None, names: Mapping[int, str] | None, colours: Mapping[int, Any]
 ) -> LabelMap:
-    coarse = LabelMap(*coarsened(labels, grid, volume), names)
-    if all(s.label < len(colours) and colours[s.label].any() for s in coarse.structures):
-        coarse.colours = colours
+    coarse = _coloured(LabelMap(*coarsened(labels, grid, volume), names), colours)
     coarse.notes = (f"Drawn from a coarser level: {by(coarse.grid.shape[::-1])} of {by(grid.shape[::-1])} voxels.",)
     coarse._coarse = True
     return coarse
+
+
+def _coloured(labelmap: LabelMap, colours: Mapping[int, Any]) -> LabelMap:
+    """With these colours, if every structure has one."""
+    labels = [structure.label for structure in labelmap.structures]
+    if labels and all(label in colours for label in labels):
+        labelmap.colours = by_label(labels, np.array([colours[label] for label in labels], np.uint8))
+    return labelmap
 
 
 def _runs(labels: Store, box: Box) -> tuple[np.ndarray, np.ndarray]:

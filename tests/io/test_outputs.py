@@ -276,3 +276,10 @@ def test_nor_does_the_second_file_of_an_output(tmp_path):
     (tmp_path / "scan.zraw").touch()
     with pytest.raises(VolsegError, match=r"scan\.zraw: it is an input"):
         check_inputs_kept([tmp_path / "scan.mhd"], [tmp_path / "scan.zraw"])
+
+
+@pytest.mark.parametrize("extension", [".seg.nrrd", ".ome.zarr"])
+def test_colours_come_back(parts, tmp_path, extension):
+    parts.colours = np.random.default_rng(0).integers(0, 256, (301, 3), np.uint8)
+    parts.save(path := tmp_path / f"a{extension}")
+    assert np.array_equal(load_labels(path).colours[list(NAMES)], parts.colours[list(NAMES)])

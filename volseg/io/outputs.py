@@ -10,8 +10,9 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from volseg.core.errors import VolsegError, import_extra
-from volseg.io.atomic import draft_folder, unwinding_on_termination, whole_or_nothing, writing
+from volseg.io.atomic import draft_folder, whole_or_nothing, writing
 from volseg.workspace import memory
+from volseg.workspace.termination import unwinding_on_termination
 
 if TYPE_CHECKING:
     from volseg.core.labelmap import LabelMap

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from os import PathLike
@@ -116,14 +116,14 @@ def as_volume(scan: Any, *, spacing: Spacing | None = None) -> Volume:
     return replace(volume, array=array, grid=respaced(volume.grid, triple(spacing)), notes=notes + repairs)
 
 
-def read_labels(path: str | PathLike[str], volume: Volume | None = None) -> tuple[np.ndarray, Grid, Mapping[int, str]]:
-    """The voxels, grid and names of a label file, as `volseg.load_labels` describes."""
+def read_labels(path: str | PathLike[str], volume: Volume | None = None) -> tuple[np.ndarray, Source]:
+    """The voxels of a label file, and its grid, names and colours, as `volseg.load_labels` describes."""
     from volseg.io.inputs.labels import as_labels, onto
 
     with open_scan(path, Request(labels=True)) as source:
         labels = as_labels(source.read())
         labels = onto(labels, source, volume.grid) if volume else labels
-    return labels, volume.grid if volume else source.grid, source.names or {}
+    return labels, replace(source, grid=volume.grid) if volume else source
 
 
 def triple(spacing: Spacing | None) -> tuple[float, ...] | None:

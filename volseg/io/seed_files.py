@@ -241,7 +241,8 @@ def _is_number(value: Any) -> bool:
 def _from_strokes(file: Path, grid: Grid) -> Seeds:
     from volseg.io.scans import read_labels
 
-    painted, own, given = read_labels(file)
+    painted, source = read_labels(file)
+    own, given = source.grid, source.names
     if (count := np.count_nonzero(painted)) > MOST_PAINTED_VOXELS:
         raise VolsegError(f"{file}: {count:,} voxels are painted, and the limit is {MOST_PAINTED_VOXELS:,}")
     # Strokes may be cropped or flipped. But at the scan's size they are its voxels, whatever the editor made of the

@@ -180,6 +180,6 @@ def _shows(segmentation: Segmentation, path: Path) -> bool:
     """Whether a label file has no voxel and no name that the segmentation lacks."""
     from volseg.io.scans import read_labels
 
-    labels, _, names = read_labels(path, segmentation.volume)
+    labels, source = read_labels(path, segmentation.volume)
     own = {structure.label: structure.name for structure in segmentation.structures}
-    return names.items() <= own.items() and np.array_equal(labels, segmentation.labels)
+    return source.names.items() <= own.items() and np.array_equal(labels, segmentation.labels)

@@ -8,10 +8,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from volseg.core.errors import VolsegError
-from volseg.io.atomic import unwinding_on_termination
 from volseg.io.inputs.blocks import head_of
 from volseg.io.inputs.folders import MOST_FILES
 from volseg.io.inputs.source import FileError
+from volseg.workspace.termination import unwinding_on_termination
 
 MOST_BYTES = 64 * 2**30
 """Unpacked. A larger scan is better unpacked once, by hand."""

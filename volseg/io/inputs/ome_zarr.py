@@ -99,14 +99,6 @@ def holds_only_ours(path: Path) -> bool:
     return not any(path.iterdir())
 
 
-def listed_colours(path: Path) -> dict[int, list[int]]:
-    """The RGB of each label in labels that we wrote."""
-    node = _opened(path)
-    node = node[name] if (name := node.attrs.get("volseg", {}).get("labels")) else node
-    listed = _ome(node).get("image-label", {}).get("colors", ()) if "volseg" in node.attrs else ()
-    return {entry["label-value"]: entry["rgba"][:3] for entry in listed}
-
-
 def _opened(path: Path) -> Any:
     if not is_zarr(path):
         raise VolsegError("is not a Zarr store, or was not finished: it has no zarr.json or .zgroup")
@@ -154,11 +146,13 @@ def _open_level(path: Path, image: Any, dataset: dict[str, Any], request: Reques
         grid = replace(grid, direction=direction)
     if not all(units) and np.ptp(grid.spacing):
         source = source.noting(f"Its scale ({by(grid.spacing)}) has no unit, and gives only the shape of a voxel.")
-    properties = _ome(image).get("image-label", {}).get("properties", ())
+    described = _ome(image).get("image-label", {})
+    properties = described.get("properties", ())
     names = {int(entry["label-value"]): str(entry["name"]) for entry in properties if "name" in entry}
-    return replace(source, grid=grid, placed=bool(direction or shift.any()), names=names, unit=lengths[0]).noting(
-        *notes
-    )
+    ours = described.get("colors", ()) if "volseg" in image.attrs else ()
+    colours = {entry["label-value"]: entry["rgba"][:3] for entry in ours}
+    source = replace(source, grid=grid, placed=bool(direction or shift.any()), unit=lengths[0])
+    return replace(source, names=names, colours=colours).noting(*notes)
 
 
 def _source(path: Path, array: Any, names: Any, frame: int | None) -> Source:

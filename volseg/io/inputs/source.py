@@ -65,8 +65,8 @@ class Source:
         Whether `dtype` is only a bound that follows from a rescale, so that the voxels may fit a narrower type.
     repairs
         Notes that only reading the voxels can give. `slices` adds to them.
-    names
-        The names of labels, if the file is a label map and has any.
+    names, colours
+        The names of labels, and the RGB that was chosen for them, if the file is a label map and has any.
     unit, nifti_place
         As in `StoredPlace`.
     chunked
@@ -86,6 +86,7 @@ class Source:
     notes: tuple[str, ...] = ()
     repairs: list[str] = field(default_factory=list)
     names: Mapping[int, str] = field(default_factory=dict)
+    colours: Mapping[int, Sequence[int]] = field(default_factory=dict)
     unit: float = 1.0
     nifti_place: bytes | None = None
     chunked: Any = None
