@@ -16,9 +16,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from volseg.cluster import solvers
 from volseg.cluster.joining import UNNAMED
 from volseg.cluster.labelling import NOISE, by_size, find_noise, settle
+from volseg.cluster.modes import joins_between_modes
 from volseg.cluster.neighbourhood import build_graph
 from volseg.cluster.priors import Priors, checked_pairs
-from volseg.cluster.stability import LEVELS, by_survival, stable_partitions, surviving_level
+from volseg.cluster.stability import LEVELS, in_order, stable_partitions, survival_levels, surviving_level
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -116,17 +117,15 @@ class CentroidLearning(ClusterMixin, BaseEstimator):
         samples = validate_data(self, X, dtype=np.float64)
         pairs = checked_pairs(same, len(samples)), checked_pairs(different, len(samples))
         self._graph, self._nodes = build_graph(samples, self.n_neighbors, self.significance, self.metric == "learned")
-        self._solve(*pairs)
-        self._level = surviving_level(self._tree, self.allow_single_cluster)
+        self._solve(*pairs, level=None)
         return self._label()
 
     def correct(self, *, same: ArrayLike = (), different: ArrayLike = ()) -> Self:
         """Add pairs, as in `fit`, to a fitted result. The level, or `n_clusters` if it is set, stays."""
         check_is_fitted(self)
         count = len(self._nodes)
-        self._solve(
-            np.r_[self._same, checked_pairs(same, count)], np.r_[self._different, checked_pairs(different, count)]
-        )
+        pairs = np.r_[self._same, checked_pairs(same, count)], np.r_[self._different, checked_pairs(different, count)]
+        self._solve(*pairs, level=self._level)
         return self._label()
 
     def labels_at(self, n_clusters: int) -> np.ndarray:
@@ -159,7 +158,7 @@ class CentroidLearning(ClusterMixin, BaseEstimator):
         ax.locator_params(axis="y", integer=True)
         return ax
 
-    def _solve(self, same: np.ndarray, different: np.ndarray) -> None:
+    def _solve(self, same: np.ndarray, different: np.ndarray, level: float | None) -> None:
         graph, priors = self._graph, Priors.from_pairs(self._nodes, same, different)
         fewest = LEAVES_PER_CLUSTER * (self.n_clusters or 1)
         if self.solver == "multilevel":
@@ -168,7 +167,13 @@ class CentroidLearning(ClusterMixin, BaseEstimator):
             step = self.step_size if self.solver == "step" else 1.0
             meetings = solvers.iterate(graph, priors, step, self.epsilon, self.max_iter)
         smallest = self.min_cluster_size if len(graph.points) >= 2 * fewest else 1
-        self._tree = by_survival(meetings.tree, meetings.contacts, np.bincount(meetings.leaves, graph.counts), smallest)
+        levels = survival_levels(meetings.tree, np.bincount(meetings.leaves, graph.counts), smallest)
+        tree, contacts = in_order(meetings.tree.leaves, meetings.contacts, levels)
+        self._level: float = surviving_level(tree, self.allow_single_cluster) if level is None else level
+        # Modes stay apart for as long as the chosen partition lasts.
+        levels, end = tree.heights.copy(), tree.heights[tree.joins_at(self._level) :].min(initial=LEVELS[1])
+        levels[undone := joins_between_modes(tree, self._level, graph, meetings.leaves, smallest)] = end
+        self._tree = in_order(tree.leaves, contacts, levels)[0] if undone else tree
         self._same, self._different, self._named = same, different, priors.names != UNNAMED
         self._leaves, self.n_iter_ = meetings.leaves, meetings.steps
         self.partitions_ = stable_partitions(self._tree, self.allow_single_cluster)

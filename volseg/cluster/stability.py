@@ -27,16 +27,20 @@ class Partition(NamedTuple):
     survival: float
 
 
-def by_survival(tree: MergeTree, contacts: np.ndarray, sizes: np.ndarray, smallest: int) -> MergeTree:
-    """The joins of a tree of meeting times, each at the level log(survival x root of size) instead.
+def survival_levels(tree: MergeTree, sizes: np.ndarray, smallest: int) -> np.ndarray:
+    """For each join of a tree of meeting times, the level log(survival x root of size).
 
     Meeting times cannot be compared across a point set: a long cluster takes longer to collapse than two round ones
     take to meet. Survival can, and its chance error falls with the root of the size. A group of less than `smallest`
     goes with what it touches, at every level.
     """
-    levels = _levels(tree.children, tree.heights, tree.totals(sizes), smallest)
+    return _levels(tree.children, tree.heights, tree.totals(sizes), smallest)
+
+
+def in_order(leaves: int, contacts: np.ndarray, levels: np.ndarray) -> tuple[MergeTree, np.ndarray]:
+    """The tree that joins the leaves in contact at these levels, and the contacts in the order of its joins."""
     order = np.argsort(levels, kind="stable")
-    return MergeTree.from_links(tree.leaves, contacts[order], levels[order])
+    return MergeTree.from_links(leaves, contacts[order], levels[order]), contacts[order]
 
 
 def stable_partitions(tree: MergeTree, allow_single: bool) -> list[Partition]:
