@@ -1,4 +1,4 @@
-"""Time the colours, the table, the surfaces and each writer, beside the plain library call that a user would write.
+"""Time the colours, the surfaces and each writer, beside the plain library call that a user would write.
 
     python benchmarks/outputs.py [--cpu] [--sides 128 276] [--contents 10 20000 noise] [JOB ...]
 
@@ -45,14 +45,6 @@ def make(side, content):
     return LabelMap(labels, grid, Volume(rng.integers(0, 1000, labels.shape, np.int16), grid))
 
 
-def itk_table(labelmap):
-    """Has no contacts, gaps or voids."""
-    measures = sitk.LabelIntensityStatisticsImageFilter()
-    measures.Execute(labelmap.grid.to_sitk(labelmap.labels), labelmap.volume.to_sitk())
-    getters = (measures.GetPerimeter, measures.GetCentroid, measures.GetPrincipalAxes, measures.GetMean)
-    return [[get(label) for get in getters] for label in measures.GetLabels()]
-
-
 def surface_nets(labelmap):
     """One mesh with shared walls, in which no structure is closed by itself."""
     return labelmap.grid.to_pyvista(labels=labelmap.labels).contour_labels("all")
@@ -91,10 +83,9 @@ def afresh(labelmap, cached):
     return getattr(labelmap, cached)
 
 
-# job: (ours, the plain call, its name). Writers find the colours and the table ready, as those are timed on their own.
+# job: (ours, the plain call, its name). Writers find the colours and the table ready, as those are timed apart.
 JOBS = {
     "colours": (lambda m, _: afresh(m, "colours"), None, ""),
-    "table": (lambda m, _: afresh(m, "_table"), lambda m, _: itk_table(m), "SimpleITK label statistics"),
     "surfaces": (lambda m, _: sum(1 for _ in surfaces(m)), lambda m, _: surface_nets(m), "contour_labels"),
     **dict.fromkeys(("nii", "nii.gz", "nrrd", "seg.nrrd", "mha"), (LabelMap.save, plain_itk, "SimpleITK")),
     "tif": (LabelMap.save, lambda m, path: tifffile.imwrite(path, m.labels, compression="zlib"), "tifffile"),
@@ -145,7 +136,7 @@ def main():
             # The surfaces of noise have three triangles a voxel, which a large volume cannot hold.
             skipped = {"dcm"} | ({"surfaces", "stl", "glb", "vtp"} if content == "noise" and side > 128 else set())
             if {"csv", "json"} & set(args.jobs):
-                labelmap.table()
+                dict(labelmap.table())
             run(f"{side}^3, {content}", labelmap, warm_up, [job for job in args.jobs if job not in skipped])
     if "dcm" in args.jobs and "VOLSEG_DATA" in os.environ:
         volume = load(Path(os.environ["VOLSEG_DATA"], "dicom", "knee_b"))

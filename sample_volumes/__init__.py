@@ -1,4 +1,4 @@
-"""Small simulated scans that ship with volseg, as `sample:engine`, `sample:knee` and `sample:grains`.
+"""Small simulated scans that ship with volseg, as `sample:NAME`.
 
 The function `simulate()` in the module of each name makes it anew, with its exact labels.
 `python -m volseg_samples` rewrites the files.
@@ -6,4 +6,5 @@ The function `simulate()` in the module of each name makes it anew, with its exa
 
 from pathlib import Path
 
-FILES = {name: Path(__file__).with_name(f"simulated_{name}.nii.gz") for name in ("engine", "knee", "grains")}
+NAMES = ("engine", "knee", "grains", "foam", "casting")
+FILES = {name: Path(__file__).with_name(f"simulated_{name}.nii.gz") for name in NAMES}

@@ -28,6 +28,7 @@ from volseg.workspace.blocks import Store, Workspace, tiles
 from volseg.workspace.lazy import as_array
 
 if TYPE_CHECKING:
+    from volseg.measure.measures import Measures
     from volseg.measure.table import Table
 
 
@@ -76,23 +77,51 @@ class LabelMap(core.LabelMap):
     @cached_property
     def colours(self) -> np.ndarray:
         """`colours[label]` is that structure's uint8 RGB. Neighbours differ clearly."""
-        from volseg.distributed.measures import gaps
         from volseg.measure.colours import choose_colours
 
-        return choose_colours(self, None if self.workspace.in_memory else gaps(self.store, self.grid, self.workspace))
+        return choose_colours(self)
+
+    @cached_property
+    def measures(self) -> Measures:
+        """What the tables, the maps and the surfaces are made from, and share."""
+        from volseg.measure.measures import Measures
+
+        return Measures(self)
 
     def table(self) -> Table:
-        """The measures of every structure, as a dictionary of columns. `.to_pandas()` makes it a data frame."""
+        """The measures of every structure, as a dictionary of columns. Each is measured when it is first read."""
         return self._table
 
     @cached_property
     def _table(self) -> Table:
-        from volseg.distributed import measures
-        from volseg.measure.table import measure
+        from volseg.measure.columns import structure_table
 
-        if self.workspace.in_memory or not self.volume or memory.fits(self._bytes_whole):
-            return measure(self.in_memory())
-        return measures.measure(self, self.store, self.volume.array, self.workspace)
+        return structure_table(self, self.measures)
+
+    def contacts(self) -> Table:
+        """One row for each contact or pore throat: its two labels, area, place and normal."""
+        from volseg.measure.columns import contact_table
+
+        return contact_table(self.measures)
+
+    def voids(self) -> Table:
+        """One row for each void: its structure, size, place and distance to the surface."""
+        from volseg.measure.columns import void_table
+
+        return void_table(self.measures)
+
+    def summary(self) -> dict[str, Any]:
+        """The specimen as a whole: porosity, the share of each material, count, sizes and coordination."""
+        return self._summary
+
+    @cached_property
+    def _summary(self) -> dict[str, Any]:
+        from volseg.measure.summary import summary
+
+        return summary(self.measures, self._materials())
+
+    def _materials(self) -> tuple[Store, tuple[str, ...]] | None:
+        return None
 
     @property
     def _bytes_whole(self) -> int:
@@ -132,13 +161,18 @@ class LabelMap(core.LabelMap):
         colours = {s.label: self.colours[s.label] for s in self.structures}
         return _coarser(self.store, self.grid, self.volume, names, colours)
 
-    def save(self, path: AnyPath) -> None:
-        """Write labels, surfaces, the table or a picture, as the extension says: whole or not at all."""
+    def save(self, path: AnyPath, **meshing: Any) -> None:
+        """Write labels, surfaces, a table or a picture, as the extension says: whole or not at all.
+
+        Surfaces take `cavities` (False), `smoothing` (1, from 0 to 2) and `triangles` (the most for each).
+        """
         kind = outputs.check_output(path, self.volume)
+        if meshing and kind.takes != "surfaces":
+            raise VolsegError(f"cannot write {path} with {' or '.join(meshing)}: only .stl, .glb and .vtp take options")
         if kind.takes == "picture":
             self.plot(path)
         else:
-            outputs.save(self if kind.streams else self.in_memory(), path)
+            outputs.save(self if kind.streams else self.in_memory(), path, **meshing)
 
     def plot(
         self,

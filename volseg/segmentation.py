@@ -67,6 +67,8 @@ class Segmentation(LabelMap, Correctable):
         self._run, self._cuts, self._cut = run, cuts, cuts.at(seeds.level)
         self.volume, self.grid, self.workspace, self.level = run.volume, run.volume.grid, run.workspace, seeds.level
         self.seeds = replace(seeds, grid=self.grid)
+        if (region := self._scope.region).mask is not None or region.limits is not None:
+            self.region = partial(region.inside, self.grid)
         cut = self._cut
         materials = [self.material_names[number] for number in cut.materials.tolist()]
         self.structures = [
@@ -97,6 +99,9 @@ class Segmentation(LabelMap, Correctable):
         """The material of each voxel, as an index into `material_names`; 0 is the darkest."""
         store = self._cuts.separation.materials(self.workspace)  # shared with the results on disk that this came from
         return np.asarray(store) if self.workspace.in_memory else as_array(store)
+
+    def _materials(self) -> tuple[Store, tuple[str, ...]]:
+        return self._cuts.separation.materials(self.workspace), self.material_names
 
     @property
     def material_names(self) -> tuple[str, ...]:

@@ -13,8 +13,8 @@ from click.testing import CliRunner
 
 import volseg
 from volseg import Grid, LabelMap
+from volseg.cli.listing import listing
 from volseg.cli.main import main
-from volseg.cli.segment import summary
 
 CENTRES, RADII = [(12, 16, 16), (30, 16, 16), (50, 16, 16)], [10, 9, 6]
 
@@ -49,7 +49,7 @@ def test_several_outputs_agree_with_the_printed_table(tmp_path):
     table, lines = pd.read_csv("table.csv"), result.stdout.splitlines()
     assert lines[0] == "3 structures"
     assert {"label", "voxels", "volume", "survival"} <= set(lines[1].split())
-    assert all(f"{voxels:,}" in line for voxels, line in zip(table["voxels"], lines[2:], strict=True))
+    assert all(f"{voxels:,}" in line for voxels, line in zip(table["voxels"], lines[2:5], strict=True))
     assert table["volume"].tolist() == pytest.approx([4 / 3 * np.pi * r**3 for r in RADII], rel=0.05)
     assert len(list((tmp_path / "parts.stl").iterdir())) == 3
     assert np.array_equal(sitk.GetArrayFromImage(sitk.ReadImage("copy.nrrd")), balls())
@@ -167,7 +167,7 @@ def test_scans_of_one_name_are_told_apart_by_their_folders(tmp_path):
 
 def test_the_summary_is_short_and_cannot_drive_the_terminal():
     labels = np.arange(1, 1001, dtype=np.uint16).reshape(10, 10, 10)
-    text = summary(LabelMap(labels, Grid(labels.shape), names={1: "\x1b[2Jfemur\n"}))
+    text = listing(LabelMap(labels, Grid(labels.shape), names={1: "\x1b[2Jfemur\n"}))
     assert len(text.splitlines()) == 23
     assert "\x1b" not in text
     assert "980 more" in text
@@ -177,7 +177,10 @@ def test_the_summary_is_short_and_cannot_drive_the_terminal():
     ("args", "heavy"),
     [
         (["--help"], {"numpy"}),
-        (["scan.nii", "-o", "labels.nii"], {"vtkmodules", "pyvista", "matplotlib", "sklearn", "skimage", "pandas"}),
+        (
+            ["scan.nii", "-o", "labels.nii"],
+            {"vtkmodules", "pyvista", "matplotlib", "sklearn", "skimage", "pandas", "volseg.measure"},
+        ),
     ],
 )
 def test_heavy_packages_stay_unloaded(args, heavy):

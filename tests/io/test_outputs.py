@@ -145,7 +145,7 @@ def test_itk_snap_labels(parts, tmp_path):
 
 def assert_is_surface_of(mesh, labelmap, structure):
     assert mesh.is_watertight
-    assert mesh.volume == approx(structure.voxels * labelmap.grid.voxel_volume, rel=1e-3)
+    assert mesh.volume == approx(structure.voxels * labelmap.grid.voxel_volume, rel=5e-3)  # less where they touch
     assert mesh.center_mass == approx(centre(labelmap, structure.label), abs=0.1)
 
 

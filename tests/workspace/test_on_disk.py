@@ -146,22 +146,15 @@ def test_repairs_are_those_of_loading(scan):
 def test_streamed_outputs_equal_those_from_memory(scan, monkeypatch):
     volume = Volume(scan, Grid(scan.shape, (0.5, 0.5, 0.6), (3, -4, 5), (0, 1, 0, -1, 0, 0, 0, 0, 1)))
     held, result = volseg.segment(volume), volseg.segment(volume, scratch=".")
-    assert list(result.at().table()) == list(held.table())
     monkeypatch.setattr(memory, "WORK_BYTES", 10**6)
     for name in ("a.nii", "a.nii.gz", "a.nrrd", "a.tif", "a.ome.zarr"):
         result.save(name)
         back = volseg.load_labels(name)
         assert np.array_equal(back.labels, held.labels)
         assert back.grid.difference(volume.grid) is None
-    table = result.table()
-    assert "surface_area" not in table
-    assert {"centroid_x", "max_z", "major_length", "intensity_std", "cut_by_border"} < set(table)
-    for name, column in table.items():
-        if column.dtype.kind == "f":
-            assert column == pytest.approx(held.table()[name], abs=1e-5), name
-        elif name != "colour":
-            assert column.tolist() == held.table()[name].tolist()
-    assert len(set(table["colour"])) == len(result)
+    result.save("a.csv")
+    held.save("b.csv")
+    assert Path("a.csv").read_text() == Path("b.csv").read_text()
 
 
 def test_an_output_that_needs_it_all_is_refused_before_any_work(expected, little_memory, monkeypatch):

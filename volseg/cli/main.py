@@ -9,6 +9,7 @@ import click
 from volseg import VolsegError, __version__
 from volseg.cli.compare import compare
 from volseg.cli.info import info
+from volseg.cli.measure import measure
 from volseg.cli.plugin import plugin
 from volseg.cli.render import render
 from volseg.cli.segment import segment
@@ -44,6 +45,7 @@ def main() -> None:
 
 main.add_command(compare)
 main.add_command(info)
+main.add_command(measure)
 main.add_command(plugin)
 main.add_command(render)
 main.add_command(segment)

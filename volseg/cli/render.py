@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from volseg.cli.listing import listing
 from volseg.cli.scan_options import scan_options
-from volseg.cli.segment import summary
 from volseg.cli.segment_options import SEGMENT_KEYS, input_files, load_scan, say, segment_options, segment_scan
 from volseg.core.errors import import_extra
 from volseg.io.outputs import check_inputs_kept, check_output, check_path
@@ -60,7 +60,7 @@ def _size(ctx: click.Context, param: click.Parameter, value: str | None) -> tupl
 @click.option("--clip", metavar="SIDE", callback=_side, help="Cut this side away; sides are as for --view.")
 @click.option("--clip-depth", type=float, metavar="SHARE", help="How much --clip cuts, from 0 to 1.  [default: 0.5]")
 @click.option("--explode", type=float, metavar="SHARE", help="Move the structures apart; try 0.5.")
-@click.option("--colour-by", "--color-by", "colour_by", metavar="COLUMN", help="Colour by a column of the table.")
+@click.option("--colour-by", "--color-by", "colour_by", metavar="WHAT", help="thickness, gap or a table column.")
 @click.option(
     "--colour-map", "--color-map", "colour_map", metavar="NAME", help="A matplotlib colour map.  [default: viridis]"
 )
@@ -164,7 +164,7 @@ def _labelmap(scan: str | None, labels: str | None, outputs: list[str], options:
             check_output(path, volume)
     segmentation = segment_scan(volume, options, outputs)
     if not options["quiet"]:
-        click.echo(summary(segmentation))
+        click.echo(listing(segmentation))
     return segmentation
 
 

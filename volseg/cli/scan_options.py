@@ -1,7 +1,7 @@
 """The options that say how to read a scan. Their values go to `volseg.load`."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import click
@@ -40,6 +40,10 @@ _OPTIONS = (
 
 def scan_options(command: Command) -> Command:
     """Add --spacing, --series, --frame, --shape and --dtype to a command."""
-    for option in reversed(_OPTIONS):
+    return with_options(command, _OPTIONS)
+
+
+def with_options(command: Command, options: Sequence[Callable[[Command], Command]]) -> Command:
+    for option in reversed(options):
         command = option(command)
     return command

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import volseg
-from volseg.cli.scan_options import Command
+from volseg.cli.scan_options import Command, with_options
 from volseg.cli.streams import decoders_muted
 from volseg.workspace.parallel import on_compiling, thread_limit
 
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from volseg import Segmentation, Volume
 
 COMPILING = "Compiling for this computer. That takes about 15 s, on the first run only."
+PLACEHOLDER = "{scan}"
 LOAD_KEYS = ("spacing", "series", "frame", "shape", "dtype")
 SEGMENT_KEYS = (
     *("structures", "level", "seeds", "material", "intensity", "mask", "box"),
@@ -55,7 +56,14 @@ def _limit_threads(ctx: click.Context, param: click.Parameter, threads: int | No
     return threads
 
 
-_FILE = click.Path(exists=True)
+class _File(click.Path):
+    """A file that exists, or with {scan} in its name one for each scan."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return value if PLACEHOLDER in str(value) else super().convert(value, param, ctx)
+
+
+_FILE = _File(exists=True)
 _OPTIONS = (
     click.option("--structures", type=click.IntRange(1), metavar="N", help="Cut the tree where it gives N structures."),
     click.option("--level", type=float, metavar="L", help="Finer (down to about -4) or coarser (up to 4) than 0."),
@@ -74,6 +82,8 @@ _OPTIONS = (
     click.option("--weights", type=_Numbers("I,G,P"), help="Of intensity, gradient and position.  [default: 1,1,1]"),
     click.option("--by", type=click.Choice(["structure", "material"]), help="What gets a label.  [default: structure]"),
     click.option("--method", type=click.Choice(["centroid", "granular"]), help="The clusterer.  [default: centroid]"),
+)
+_RUNNING = (
     click.option(
         "--threads",
         type=click.IntRange(1),
@@ -94,9 +104,11 @@ _OPTIONS = (
 
 def segment_options(command: Command) -> Command:
     """Add the options of `volseg.segment`, and --quiet, to a command. Those that are not given are None."""
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
+    return with_options(running_options(command), _OPTIONS)
+
+
+def running_options(command: Command) -> Command:
+    return with_options(command, _RUNNING)
 
 
 def input_files(options: Mapping[str, Any]) -> list[str]:

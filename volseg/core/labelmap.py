@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
@@ -13,7 +13,7 @@ import numpy as np
 
 from volseg.core.errors import VolsegError
 from volseg.core.lookup import by_label
-from volseg.core.volume import Grid, Volume
+from volseg.core.volume import Box, Grid, Volume
 
 NAMES_LISTED = 8
 """How many names a message lists, to stay one line."""
@@ -61,6 +61,8 @@ class LabelMap(ABC):
         The scan, if there is one.
     notes
         What the user should know about it, one sentence each.
+    region
+        Which voxels of a box were separated, if not all.
     """
 
     store: Any
@@ -69,6 +71,7 @@ class LabelMap(ABC):
     structures: list[Structure]
     volume: Volume | None
     notes: tuple[str, ...] = ()
+    region: Callable[[Box], np.ndarray] | None = None
 
     def __len__(self) -> int:
         return len(self.structures)
@@ -86,8 +89,21 @@ class LabelMap(ABC):
     @abstractmethod
     def colours(self) -> np.ndarray: ...
 
+    @cached_property
+    @abstractmethod
+    def measures(self) -> Any: ...
+
     @abstractmethod
     def table(self) -> Any: ...
+
+    @abstractmethod
+    def contacts(self) -> Any: ...
+
+    @abstractmethod
+    def voids(self) -> Any: ...
+
+    @abstractmethod
+    def summary(self) -> dict[str, Any]: ...
 
     @abstractmethod
     def overview(self, measured: bool = False) -> LabelMap: ...

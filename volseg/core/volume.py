@@ -79,6 +79,11 @@ class Grid:
         return self.steps / min(self.spacing)
 
     @property
+    def unit(self) -> str:
+        """Of lengths."""
+        return "mm" if self.spacing_known else "voxel"
+
+    @property
     def voxel_volume(self) -> float:
         return float(np.prod(self.spacing))
 

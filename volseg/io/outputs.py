@@ -29,7 +29,8 @@ class Format(NamedTuple):
     writer
         "module:function", imported only when it is needed.
     takes
-        What the writer takes before the path: an array and its grid, a table, or the whole label map. A picture has
+        What the writer takes before the path: an array and its grid, a table, or the whole label map, with
+        options after the path if it makes surfaces. A picture has
         no writer here: `LabelMap.save` hands it to the renderer.
     companion
         The extension of a second file that appears beside it.
@@ -38,7 +39,7 @@ class Format(NamedTuple):
     """
 
     writer: str
-    takes: Literal["array", "table", "labelmap", "picture"]
+    takes: Literal["array", "table", "labelmap", "surfaces", "picture"]
     companion: str | None = None
     streams: bool = False
 
@@ -61,9 +62,10 @@ FORMATS = {
     ".label": _SNAP,
     ".txt": _SNAP,
     ".dcm": Format("volseg.io.write_dicom_seg:write_dicom_seg", "labelmap"),
-    ".stl": Format("volseg.io.write_meshes:write_stl", "labelmap"),
-    ".glb": Format("volseg.io.write_meshes:write_glb", "labelmap"),
-    ".vtp": Format("volseg.io.write_vtk:write_vtp", "labelmap"),
+    ".stl": Format("volseg.io.write_meshes:write_stl", "surfaces"),
+    ".glb": Format("volseg.io.write_meshes:write_glb", "surfaces"),
+    ".vtp": Format("volseg.io.write_vtk:write_vtp", "surfaces"),
+    ".summary.json": Format("volseg.io.write_tables:write_summary", "table", streams=True),
     ".csv": Format("volseg.io.write_tables:write_csv", "table", streams=True),
     ".json": Format("volseg.io.write_tables:write_json", "table", streams=True),
     ".png": Format("", "picture", streams=True),
@@ -77,13 +79,21 @@ STL_HEADER = b"volseg SPACE=LPS"
 """How our STL files begin. 3D Slicer looks for the second word; the first tells us that we may replace the file."""
 
 
-def save(labelmap: LabelMap, path: AnyPath) -> None:
+def save(labelmap: LabelMap, path: AnyPath, **meshing: Any) -> None:
     """Write a label map, or what is made from it, as the extension says."""
     kind = check_output(path, labelmap.volume)
     if kind.takes == "array":
         _write(kind, path, labelmap.store, labelmap.grid)
     else:
-        _write(kind, path, labelmap.table() if kind.takes == "table" else labelmap)
+        _write(kind, path, table_for(labelmap, path) if kind.takes == "table" else labelmap, **meshing)
+
+
+def table_for(labelmap: LabelMap, path: AnyPath) -> Mapping[str, Any]:
+    """The table that a file's name asks for: NAME.contacts.csv and the like, or else that of the structures."""
+    from volseg.io.write_tables import as_row
+
+    tables = {".contacts": labelmap.contacts, ".voids": labelmap.voids, ".summary": lambda: as_row(labelmap.summary())}
+    return tables.get(Path(Path(path).stem).suffix.lower(), labelmap.table)()
 
 
 def save_scan(volume: Volume, path: AnyPath) -> None:
@@ -96,10 +106,10 @@ def save_table(table: Mapping[str, Any], path: AnyPath) -> None:
     _write(check_path(path, TABLE_FORMATS), path, table)
 
 
-def _write(kind: Format, path: AnyPath, *content: Any) -> None:
+def _write(kind: Format, path: AnyPath, *content: Any, **options: Any) -> None:
     writer: Callable[..., None] = resolve_name(kind.writer)
     with whole_or_nothing(path) as draft:
-        writer(*content, draft)
+        writer(*content, draft, **options)
 
 
 def extension_of(path: AnyPath, formats: Iterable[str] = FORMATS) -> str:

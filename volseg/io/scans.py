@@ -38,7 +38,7 @@ def load(
     Parameters
     ----------
     path
-        A file, a folder, a zip file, or a sample: "sample:engine", "sample:knee" or "sample:grains".
+        A file, a folder, a zip file, or a sample: "sample:engine", and likewise knee, grains, foam or casting.
     spacing
         The voxel size along x, y, z in millimetres, in place of the file's. One number makes cubes.
     series

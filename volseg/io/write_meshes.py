@@ -26,11 +26,11 @@ LPS_TO_GLTF = np.array([[1, 0, 0], [0, 0, 1], [0, -1, 0]])
 """glTF has Y up and Z to the front."""
 
 
-def write_stl(labelmap: LabelMap, folder: Path) -> None:
+def write_stl(labelmap: LabelMap, folder: Path, **meshing: Any) -> None:
     """A folder of binary STL files such as `01_femur.stl`, in LPS millimetres."""
     folder.mkdir()
     digits = len(str(max((structure.label for structure in labelmap.structures), default=0)))
-    for structure, surface in surfaces(labelmap):
+    for structure, surface in surfaces(labelmap, **meshing):
         corners = surface.points.take(surface.triangles, axis=0)
         records = np.zeros(len(corners), STL_TRIANGLE)
         records["corners"] = corners
@@ -41,12 +41,12 @@ def write_stl(labelmap: LabelMap, folder: Path) -> None:
             file.writelines([STL_HEADER.ljust(80), struct.pack("<I", len(records)), records.data])
 
 
-def write_glb(labelmap: LabelMap, path: Path) -> None:
+def write_glb(labelmap: LabelMap, path: Path, **meshing: Any) -> None:
     """One named, coloured node for each structure, in metres, with a patient upright."""
     import trimesh
 
     scene = trimesh.Scene()
-    for structure, surface in surfaces(labelmap):
+    for structure, surface in surfaces(labelmap, **meshing):
         points, normals = surface.points @ LPS_TO_GLTF.T / 1000, surface.normals() @ LPS_TO_GLTF.T
         mesh = trimesh.Trimesh(points, surface.triangles, vertex_normals=normals, process=False)
         scene.add_geometry(mesh, geom_name=str(structure.label))

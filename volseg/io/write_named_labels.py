@@ -5,9 +5,12 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from volseg.core.names import one_line
 from volseg.io.write_images import write_nrrd
-from volseg.measure.moments import index_extents
+from volseg.measure.moments import find_moments
+from volseg.measure.voxels import Voxels
 
 if TYPE_CHECKING:
     from volseg.core.labelmap import LabelMap
@@ -21,7 +24,8 @@ def write_slicer(labelmap: LabelMap, path: Path) -> None:
     ]
     shares = [f"{channel / 255:.6g}" for channel in range(256)]
     colours = labelmap.colours[[structure.label for structure in labelmap.structures]].tolist()
-    extents = index_extents(labelmap.consecutive, len(labelmap)).transpose(1, 2, 0)[:, ::-1].reshape(-1, 6).tolist()
+    moments = find_moments(Voxels.of(labelmap), labelmap.workspace)
+    extents = np.stack([moments.low, moments.high], axis=2)[:, ::-1].reshape(-1, 6).tolist()
     for number, (structure, (r, g, b), extent) in enumerate(zip(labelmap.structures, colours, extents, strict=True)):
         x0, x1, y0, y1, z0, z1 = extent
         key, name = f"Segment{number}_", one_line(structure.name).replace("\\", "\\\\")

@@ -28,9 +28,24 @@ def write_csv(table: Mapping[str, np.ndarray], path: Path) -> None:
 
 def write_json(table: Mapping[str, np.ndarray], path: Path) -> None:
     """A list with one object for each row."""
-    encode = json.JSONEncoder(ensure_ascii=False).encode
-    lines = [encode(dict(zip(table, row, strict=True))) for row in zip(*map(_plain, table.values()), strict=True)]
-    path.write_text("[\n" + ",\n".join(lines) + "\n]\n", encoding="utf-8", errors="replace")
+    path.write_text("[\n" + ",\n".join(_objects(table)) + "\n]\n", encoding="utf-8", errors="replace")
+
+
+def write_summary(table: Mapping[str, np.ndarray], path: Path) -> None:
+    """One object, or for a study a list of them."""
+    if "scan" in table:
+        write_json(table, path)
+    else:
+        path.write_text(_objects(table, indent=2)[0] + "\n", encoding="utf-8", errors="replace")
+
+
+def as_row(values: Mapping[str, Any]) -> dict[str, np.ndarray]:
+    return {name: np.array([value], object if isinstance(value, str) else None) for name, value in values.items()}
+
+
+def _objects(table: Mapping[str, np.ndarray], indent: int | None = None) -> list[str]:
+    encode = json.JSONEncoder(ensure_ascii=False, indent=indent).encode
+    return [encode(dict(zip(table, row, strict=True))) for row in zip(*map(_plain, table.values()), strict=True)]
 
 
 def _plain(column: np.ndarray) -> list[Any]:

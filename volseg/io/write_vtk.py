@@ -29,13 +29,14 @@ def write_vti(labelmap: LabelMap, path: Path) -> None:
     _write(vtkXMLImageDataWriter(), image, labelmap, path)
 
 
-def write_vtp(labelmap: LabelMap, path: Path) -> None:
-    """All surfaces in one mesh, with the point arrays "labels", "colours" and "normals"."""
+def write_vtp(labelmap: LabelMap, path: Path, **meshing: Any) -> None:
+    """All surfaces in one mesh, with the point arrays "labels", "colours", "normals", "thickness" and "gap"."""
+    from volseg.measure.maps import maps_at
     from volseg.measure.surfaces import surfaces
 
     points, normals = [np.empty((0, 3), np.float32)], [np.empty((0, 3), np.float32)]
     triangles, count = [np.empty((0, 3), np.int64)], 0
-    for _, surface in surfaces(labelmap):
+    for _, surface in surfaces(labelmap, **meshing):
         points.append(surface.points.astype(np.float32))
         normals.append(surface.normals().astype(np.float32))
         triangles.append(surface.triangles + np.int64(count))
@@ -50,6 +51,8 @@ def write_vtp(labelmap: LabelMap, path: Path) -> None:
     mesh.GetPointData().SetScalars(_array("colours", labelmap.colours[labels]))
     mesh.GetPointData().SetNormals(_array("normals", np.concatenate(normals)))
     mesh.GetPointData().AddArray(_array("labels", labels))
+    for name, values in maps_at(labelmap, labels, np.concatenate(points)).items():
+        mesh.GetPointData().AddArray(_array(name, values))
     _write(vtkXMLPolyDataWriter(), mesh, labelmap, path)
 
 

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from functools import cache
-from typing import TYPE_CHECKING
+from functools import cache, partial
 
 import numpy as np
 
+from volseg.core.labelmap import LabelMap
 from volseg.core.lookup import by_label
-from volseg.measure.pairs import Pairs, are_near, collect_pairs, pair_key, reduce_keys
+from volseg.core.volume import Box
+from volseg.measure.keyed import PAIR_BITS, Keyed, are_near
+from volseg.measure.voxels import Voxels
+from volseg.workspace.blocks import overlap, tiles, whole
 from volseg.workspace.parallel import kernel
-
-if TYPE_CHECKING:
-    from volseg.core.labelmap import LabelMap
 
 FIRST_CHOICES = (
     "4e9be6 f2a03d 57b96a e0565b a279d9 f0d64f 3cc5c9 ee8ac1 a9703f b2d653 "
@@ -29,17 +29,19 @@ CLEARLY_DIFFERENT = 0.15
 """The weighted Oklab distance that neighbours should keep: about that from orange to red."""
 NEAR_WEIGHT = 0.5
 """How much a likeness across a gap counts, beside one between structures that touch."""
+HALO = 12
+"""Voxels. Across a block's face, structures further apart than this are not seen to be neighbours."""
 
 # Ottosson 2020, "A perceptual color space for image processing".
 _RGB_TO_CONES = [[0.41222, 0.53633, 0.05145], [0.21190, 0.68070, 0.10740], [0.08830, 0.28172, 0.62998]]
 _CONES_TO_OKLAB = [[0.21045, 0.79362, -0.00407], [1.97800, -2.42859, 0.45059], [0.02590, 0.78277, -0.80868]]
 
 
-def choose_colours(labelmap: LabelMap, gaps: Pairs | None = None) -> np.ndarray:
+def choose_colours(labelmap: LabelMap) -> np.ndarray:
     """A lookup (highest label + 1, 3) of uint8 RGB. The background and unused labels are black."""
     labels = [structure.label for structure in labelmap.structures]
     volumes = np.array([0] + [structure.voxels for structure in labelmap.structures]) * labelmap.grid.voxel_volume
-    gaps = gaps or gaps_along_axes(labelmap.consecutive, labelmap.grid.steps)
+    gaps = gaps_along_axes(labelmap)
     starts, neighbours, widths = gaps.where(are_near(gaps, volumes, labelmap.grid.steps)).by_structure(len(labels))
     likeness = np.maximum(CLEARLY_DIFFERENT - difference(palette()[:, None], palette()), 0) ** 4  # the worst counts
     largest_first = 1 + np.argsort(-volumes[1:], kind="stable")
@@ -101,36 +103,35 @@ def _choose(
     return choices
 
 
-def gaps_along_axes(labels: np.ndarray, steps: np.ndarray) -> Pairs:
+def gaps_along_axes(labelmap: LabelMap) -> Keyed:
     """The narrowest gap along a grid axis between structures that face each other: far cheaper than the true gap."""
-    _, rows, columns = labels.shape
-    last_seen = np.zeros((3, rows * columns, 2), np.int32)
-    keys, widths = np.empty(3 * rows * columns, np.int64), np.empty(3 * rows * columns)
-    parts = []
-    for z, plane in enumerate(labels):
-        last_seen[1, :columns] = last_seen[2, :rows] = 0
-        found = _face_to_face(plane, z, steps, last_seen, keys, widths)
-        parts.append(reduce_keys(keys[:found], widths[:found], np.minimum))
-    return collect_pairs(parts, np.minimum)
+    look = partial(_gaps_in, Voxels.of(labelmap))
+    return Keyed.joined(labelmap.workspace.map("Choosing colours", look, tiles(labelmap.grid.shape)), np.minimum)
+
+
+def _gaps_in(voxels: Voxels, box: Box) -> Keyed:
+    labels = voxels.structures(overlap(tuple(slice(s.start, s.stop + HALO) for s in box), whole(voxels.grid.shape)))
+    keys, widths = np.empty(3 * labels.size, np.int64), np.empty(3 * labels.size)
+    found = _face_to_face(labels, voxels.grid.steps, keys, widths)
+    return Keyed.of(keys[:found], widths[:found], np.minimum)
 
 
 @kernel
-def _face_to_face(
-    plane: np.ndarray, z: int, steps: np.ndarray, last_seen: np.ndarray, keys: np.ndarray, widths: np.ndarray
-) -> int:
+def _face_to_face(labels: np.ndarray, steps: np.ndarray, keys: np.ndarray, widths: np.ndarray) -> int:
     """Note where the label on a line of voxels changes. `last_seen[axis, line]` is the last label and its place."""
-    rows, columns = plane.shape
-    found = 0
-    for y in range(rows):
-        for x in range(columns):
-            label = plane[y, x]
-            if label == 0:
-                continue
-            for axis, line, position in ((0, y * columns + x, z), (1, x, y), (2, y, x)):
-                other = last_seen[axis, line, 0]
-                if other != label and other != 0:
-                    keys[found] = pair_key(label, other)
-                    widths[found] = (position - last_seen[axis, line, 1] - 1) * steps[axis]
-                    found += 1
-                last_seen[axis, line, 0], last_seen[axis, line, 1] = label, position
+    slices, rows, columns = labels.shape
+    last_seen, found = np.zeros((3, max(slices, rows) * max(rows, columns), 2), np.int32), 0
+    for z in range(slices):
+        for y in range(rows):
+            for x in range(columns):
+                label = labels[z, y, x]
+                if label <= 0:
+                    continue
+                for axis, line, place in ((0, y * columns + x, z), (1, z * columns + x, y), (2, z * rows + y, x)):
+                    other = last_seen[axis, line, 0]
+                    if other != label and other != 0:
+                        keys[found] = np.int64(min(label, other)) << PAIR_BITS | max(label, other)
+                        widths[found] = (place - last_seen[axis, line, 1] - 1) * steps[axis]
+                        found += 1
+                    last_seen[axis, line, 0], last_seen[axis, line, 1] = label, place
     return found

@@ -1,4 +1,4 @@
-"""The narrowest gap between neighbouring structures, such as the joint space.
+"""The narrowest gap between neighbouring structures.
 
 Every voxel learns which structure voxel is nearest (Felzenszwalb and Huttenlocher 2012, doi:10.4086/toc.2012.v008a019).
 Where two adjacent voxels point to different structures, the two that they point to span a gap.
@@ -8,17 +8,43 @@ from functools import partial
 
 import numpy as np
 
-from volseg.measure.pairs import Pairs, collect_pairs, pair_key, reduce_keys
+from volseg.core.volume import Box
+from volseg.features.coarse import cell_factors, gather, pooled
+from volseg.measure.keyed import PAIR_BITS, Keyed, bins_of, quantiles
+from volseg.measure.voxels import Voxels
+from volseg.workspace.blocks import Workspace
 from volseg.workspace.parallel import kernel, thread_map
 
+NARROWEST_PATCH = 4.0
+"""In faces of the finest spacing: the narrowest gap holds over so much surface, so that no noisy voxel decides it."""
 REACH = 511
 """How far a voxel looks along each axis, so that its three offsets fit in 32 bits, ten bits each."""
 _HERE = REACH << 20 | REACH << 10 | REACH
 _NOWHERE = -1
 
 
-def narrowest_gaps(labels: np.ndarray, steps: np.ndarray) -> Pairs:
-    """For structures with no third one between them. 0 for those that share a face; good to about a voxel."""
+def narrowest_gaps(voxels: Voxels, facing: Keyed, contacts: np.ndarray, workspace: Workspace) -> Keyed:
+    """By pair, for structures with no third one between them. `facing` holds the histograms of their rays' widths."""
+    # A large scan is searched on a coarser grid. That matters only for gaps too wide for the rays.
+    grid, cell = voxels.grid, cell_factors(voxels.grid, 1)
+    coarse = gather("Finding gaps", partial(_pooled, voxels, cell), grid, cell, workspace)
+    rough = _between_labels(coarse, grid.steps * cell)
+    keys, widths, areas = bins_of(facing)
+    shares = np.minimum(NARROWEST_PATCH * grid.steps.min() ** 2 / Keyed.of(keys, areas).values, 0.1)
+    fine = quantiles(keys, widths, areas, shares[:, None])
+    fine = Keyed(fine.keys, fine.values[:, 0])
+    # Rays may pass by the nearest place; the labels then know better.
+    fine = fine.where(~(fine.values > rough.at(fine.keys) + 2 * np.linalg.norm(grid.steps * cell)))
+    rough = rough.where(~np.isin(rough.keys, fine.keys))
+    return Keyed.joined([fine, rough, Keyed(contacts, np.zeros(len(contacts)))], np.minimum)
+
+
+def _pooled(voxels: Voxels, cell: np.ndarray, box: Box) -> np.ndarray:
+    return pooled(voxels.structures(box).clip(0), cell, np.maximum)
+
+
+def _between_labels(labels: np.ndarray, steps: np.ndarray) -> Keyed:
+    """0 for structures that share a face; good to about a voxel."""
     nearest = np.full(labels.shape, _NOWHERE, np.int32)
 
     def within_slice(z: int) -> None:
@@ -26,14 +52,14 @@ def narrowest_gaps(labels: np.ndarray, steps: np.ndarray) -> Pairs:
         _look_along(nearest[z], 2, steps)
         _look_across(nearest[z], 1, steps)
 
-    def spans(z: int) -> tuple[np.ndarray, np.ndarray]:
+    def spans(z: int) -> Keyed:
         keys, widths = np.empty(3 * labels[z].size, np.int64), np.empty(3 * labels[z].size)
         found = _spans(labels, nearest, z, steps, keys, widths)
-        return reduce_keys(keys[:found], widths[:found], np.minimum)
+        return Keyed.of(keys[:found], widths[:found], np.minimum)
 
     thread_map(within_slice, range(len(labels)))
     thread_map(partial(_look_across, axis=0, steps=steps), nearest.swapaxes(0, 1))
-    return collect_pairs(thread_map(spans, range(len(labels))), np.minimum)
+    return Keyed.joined(thread_map(spans, range(len(labels))), np.minimum)
 
 
 def _look_across(plane: np.ndarray, axis: int, steps: np.ndarray) -> None:
@@ -103,7 +129,7 @@ def _spans(
                 dz, dy, dx = az - bz, ay - by, ax - bx
                 between_centres = np.sqrt((dz * steps[0]) ** 2 + (dy * steps[1]) ** 2 + (dx * steps[2]) ** 2)
                 width = between_centres * (1 - 1 / np.sqrt(dz * dz + dy * dy + dx * dx))  # less half of each voxel
-                key = pair_key(a, b)
+                key = np.int64(min(a, b)) << PAIR_BITS | max(a, b)
                 if found and keys[found - 1] == key:
                     widths[found - 1] = min(widths[found - 1], width)
                 else:

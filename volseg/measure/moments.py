@@ -1,107 +1,112 @@
-"""What one pass over the voxels tells of each structure: extent, centre, spread in space and in intensity.
-
-Functions that take `labels` and `count` want labels from 1 to `count`, and give one row for each.
-"""
+"""What one pass over the voxels tells of each structure: extent, centre, spread in space and in intensity."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
+from volseg.core.volume import Box, Grid
+from volseg.measure.keyed import Keyed
+from volseg.measure.voxels import Voxels
+from volseg.workspace.blocks import Workspace, corner, read, tiles
 from volseg.workspace.parallel import kernel
 
-if TYPE_CHECKING:
-    from volseg.core.labelmap import LabelMap
-    from volseg.core.volume import Box
+
+class Moments(NamedTuple):
+    """One row for each structure.
+
+    Attributes
+    ----------
+    sizes
+        In voxels.
+    centres, covariances
+        In array indices, with each voxel taken as a solid box.
+    low, high
+        The lowest and the highest index.
+    least, greatest
+        The extent of its voxel centres along the LPS axes.
+    """
+
+    sizes: np.ndarray
+    centres: np.ndarray
+    covariances: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    least: np.ndarray
+    greatest: np.ndarray
+
+    def boxes(self) -> list[Box]:
+        return [tuple(map(slice, *ends)) for ends in zip(self.low.tolist(), (self.high + 1).tolist(), strict=True)]
 
 
-def index_boxes(labelmap: LabelMap) -> list[Box]:
-    """The least box around each of `labelmap.structures`."""
-    low, high = index_extents(labelmap.consecutive, len(labelmap))
-    return [tuple(map(slice, *corners)) for corners in zip(low.tolist(), (high + 1).tolist(), strict=True)]
+def find_moments(voxels: Voxels, workspace: Workspace) -> Moments:
+    sums, bounds = zip(*workspace.map("Measuring", partial(_moments, voxels), tiles(voxels.grid.shape)), strict=True)
+    return moments_of(Keyed.joined(sums).values, Keyed.joined(bounds, np.minimum).values, voxels.grid)
 
 
-def index_extents(labels: np.ndarray, count: int) -> np.ndarray:
-    """The lowest and the highest index (2, count, 3)."""
-    return extents(labels, count, np.eye(3)).astype(np.int64)
+def moments_of(sums: np.ndarray, least: np.ndarray, grid: Grid) -> Moments:
+    means = sums / sums[:, :1, :1]
+    centres, low, high = means[:, 0, 1:], least[:, 0], -least[:, 1]
+    covariances = means[:, 1:, 1:] - centres[:, :, None] * centres[:, None] + np.eye(3) / 12
+    indices = low[:, :3].astype(np.int64), high[:, :3].astype(np.int64)
+    return Moments(sums[:, 0, 0], centres, covariances, *indices, low[:, 3:] + grid.origin, high[:, 3:] + grid.origin)
 
 
-def extents(labels: np.ndarray, count: int, matrix: np.ndarray) -> np.ndarray:
-    """The least and the greatest `matrix @ index` (2, count, 3)."""
-    bounds = np.full((2, count + 1, 3), np.inf)
-    bounds[1] = -np.inf
-    _widen(labels, np.ascontiguousarray(matrix), bounds)
-    return bounds[:, 1:]
+def intensities(voxels: Voxels, workspace: Workspace) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and the standard deviation of each structure."""
+    if voxels.scan is None:
+        return np.full(voxels.count, np.nan), np.full(voxels.count, np.nan)
+    parts = workspace.map("Measuring intensities", partial(_intensities, voxels), tiles(voxels.grid.shape))
+    rows, sizes, means, squares = map(np.concatenate, zip(*parts, strict=True))
+    total = partial(np.bincount, rows, minlength=voxels.count)
+    mean = total(sizes * means) / total(sizes)
+    return mean, np.sqrt(total(squares + sizes * (means - mean[rows]) ** 2) / total(sizes))
 
 
-def centres_and_covariances(labels: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """In array indices, (count, 3) and (count, 3, 3), with each voxel taken as a solid box."""
-    sums = np.zeros((count + 1, 4, 4))
-    _sum_products(labels, sums)
-    means = sums[1:] / sums[1:, :1, :1]
-    centres = means[:, 0, 1:]
-    return centres, means[:, 1:, 1:] - centres[:, :, None] * centres[:, None] + np.eye(3) / 12
+def moments_in(labels: np.ndarray, box: Box, grid: Grid) -> tuple[Keyed, Keyed]:
+    """For the labels above 0 in a box: sums, and least values, that `moments_of` takes once they are joined."""
+    sums, least = np.zeros((max(labels.max(), 0) + 1, 4, 4)), np.empty((max(labels.max(), 0) + 1, 2, 6))
+    _add_runs(labels, corner(box), np.vstack([np.eye(3), grid.affine[:3, 2::-1]]), sums, least)
+    present = np.flatnonzero(sums[:, 0, 0])
+    return Keyed(present, sums[present]), Keyed(present, least[present])
 
 
-def intensities(labels: np.ndarray, count: int, scan: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and the standard deviation."""
-    sums = np.zeros((count + 1, 4))
-    _sum_intensities(labels, scan, sums)
-    voxels, first, total, squares = sums[1:].T
-    return first + total / voxels, np.sqrt(np.maximum(squares / voxels - (total / voxels) ** 2, 0))
+def _moments(voxels: Voxels, box: Box) -> tuple[Keyed, Keyed]:
+    return moments_in(voxels.structures(box), box, voxels.grid)
+
+
+def _intensities(voxels: Voxels, box: Box) -> tuple[np.ndarray, ...]:
+    """Squares are taken about each part's mean, so that a large offset does not swamp a small spread."""
+    assert voxels.scan is not None
+    labels = voxels.structures(box)
+    rows, values = labels[labels > 0] - 1, read(voxels.scan, box)[labels > 0].astype(float)
+    sizes = np.bincount(rows)
+    means, present = np.bincount(rows, values) / np.maximum(sizes, 1), np.flatnonzero(sizes)
+    return present, sizes[present], means[present], np.bincount(rows, (values - means[rows]) ** 2)[present]
 
 
 @kernel
-def _run_end(row: np.ndarray, start: int) -> int:
-    stop = start + 1
-    while stop < len(row) and row[stop] == row[start]:
-        stop += 1
-    return stop
-
-
-@kernel
-def _widen(labels: np.ndarray, matrix: np.ndarray, bounds: np.ndarray) -> None:
+def _add_runs(labels: np.ndarray, start: np.ndarray, matrix: np.ndarray, sums: np.ndarray, least: np.ndarray) -> None:
+    """Add up the outer products of (1, z, y, x), and note the least `matrix @ index` and the least of its negative."""
     for z in range(labels.shape[0]):
         for y in range(labels.shape[1]):
             row, stop = labels[z, y], 0
             while stop < len(row):
-                start, stop = stop, _run_end(row, stop)
-                label = row[start]
-                for axis in range(3):
-                    base = matrix[axis, 0] * z + matrix[axis, 1] * y
-                    a, b = base + matrix[axis, 2] * start, base + matrix[axis, 2] * (stop - 1)
-                    bounds[0, label, axis] = min(bounds[0, label, axis], a, b)
-                    bounds[1, label, axis] = max(bounds[1, label, axis], a, b)
-
-
-@kernel
-def _sum_products(labels: np.ndarray, sums: np.ndarray) -> None:
-    """Add up the outer products of (1, z, y, x), a run of equal labels at a time."""
-    for z in range(labels.shape[0]):
-        for y in range(labels.shape[1]):
-            row, stop = labels[z, y], 0
-            while stop < len(row):
-                start, stop = stop, _run_end(row, stop)
-                label, length = row[start], float(stop - start)
-                middle = (1.0, float(z), float(y), (start + stop - 1) / 2)
+                first, label = stop, row[stop]
+                while stop < len(row) and row[stop] == label:
+                    stop += 1
+                if label <= 0:
+                    continue
+                length = float(stop - first)
+                middle = (1.0, float(z + start[0]), float(y + start[1]), start[2] + (first + stop - 1) / 2)
+                for axis in range(len(matrix)):
+                    at = matrix[axis, 0] * middle[1] + matrix[axis, 1] * middle[2] + matrix[axis, 2] * middle[3]
+                    half, new = abs(matrix[axis, 2]) * (length - 1) / 2, sums[label, 0, 0] == 0
+                    least[label, 0, axis] = min(np.inf if new else least[label, 0, axis], at - half)
+                    least[label, 1, axis] = min(np.inf if new else least[label, 1, axis], -at - half)
                 for i in range(4):
                     for j in range(4):
                         sums[label, i, j] += length * middle[i] * middle[j]
                 sums[label, 3, 3] += length * (length * length - 1) / 12
-
-
-@kernel
-def _sum_intensities(labels: np.ndarray, scan: np.ndarray, sums: np.ndarray) -> None:
-    """Sums are taken about each structure's first value, so that a large offset does not swamp a small spread."""
-    for z in range(labels.shape[0]):
-        for y in range(labels.shape[1]):
-            for x in range(labels.shape[2]):
-                label = labels[z, y, x]
-                if label:
-                    if sums[label, 0] == 0:
-                        sums[label, 1] = scan[z, y, x]
-                    deviation = scan[z, y, x] - sums[label, 1]
-                    sums[label, 0] += 1
-                    sums[label, 2] += deviation
-                    sums[label, 3] += deviation * deviation

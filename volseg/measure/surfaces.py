@@ -1,23 +1,27 @@
-"""A smooth, closed surface around each structure, with the same volume as its voxels."""
+"""A smooth, closed surface around each structure, which keeps its volume and stays out of its neighbours."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
-from vtkmodules.vtkCommonDataModel import vtkImageData
-from vtkmodules.vtkFiltersCore import vtkFlyingEdges3D, vtkWindowedSincPolyDataFilter
+from vtkmodules.vtkCommonCore import vtkPoints
+from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkImageData, vtkPolyData
+from vtkmodules.vtkFiltersCore import vtkDecimatePro, vtkFlyingEdges3D, vtkWindowedSincPolyDataFilter
 
-from volseg.measure.moments import index_boxes
+from volseg.core.errors import VolsegError
+from volseg.core.labelmap import LabelMap, Structure
+from volseg.core.volume import Box
+from volseg.measure.moments import Moments, find_moments
+from volseg.measure.shells import keep_apart, kept_shells
+from volseg.measure.voxels import Voxels
+from volseg.workspace.blocks import grown, read
 from volseg.workspace.parallel import kernel, thread_map, usable_cores
-
-if TYPE_CHECKING:
-    from volseg.core.labelmap import LabelMap, Structure
-    from volseg.core.volume import Box
 
 PASS_BAND, ITERATIONS = 0.01, 30
 """Of the windowed sinc filter: enough to take the terraces out of 3 mm slices."""
@@ -27,6 +31,33 @@ KEPT_AREA = 0.4
 """Smoothing that leaves a point less than this share of its area is pinching off a wire, not taking out a step."""
 STACK_VOXELS = 1 << 18
 """Small structures go through VTK together, stacked up to this size: a call costs more than a grain's surface."""
+MARGIN = 3
+"""Voxels round a structure's box that tell where its neighbours are."""
+
+
+@dataclass(frozen=True)
+class Meshing:
+    """How surfaces are made.
+
+    Attributes
+    ----------
+    cavities
+        Keep the walls of voids as inner shells.
+    smoothing
+        From 0, for none, through the usual 1, to 2.
+    triangles
+        Reduce each surface to about this many.
+    """
+
+    cavities: bool = False
+    smoothing: float = 1.0
+    triangles: int | None = None
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.smoothing <= 2:
+            raise VolsegError(f"the smoothing must lie between 0 and 2, not {self.smoothing}")
+        if self.triangles is not None and self.triangles < 4:
+            raise VolsegError(f"a closed surface needs at least 4 triangles, not {self.triangles}")
 
 
 class Surface(NamedTuple):
@@ -49,18 +80,21 @@ def _dots(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.einsum("ij,ij->i", a, b)
 
 
-def surfaces(labelmap: LabelMap) -> Iterator[tuple[Structure, Surface]]:
-    """Each structure with its surface, which is closed at the scan's border too."""
-    stacks, at_once = list(_stacks(labelmap)), 4 * usable_cores()
+def surfaces(labelmap: LabelMap, **meshing: Any) -> Iterator[tuple[Structure, Surface]]:
+    """Each structure with its surface, which is closed at the scan's border too. The options are `Meshing`'s."""
+    voxels = Voxels.of(labelmap)
+    moments = find_moments(voxels, labelmap.workspace)
+    stacks, at_once = list(_stacks(labelmap, moments.boxes())), 4 * usable_cores()
+    wrap = partial(_wrap, voxels, moments, Meshing(**meshing))
     for start in range(0, len(stacks), at_once):  # so that not all surfaces are in memory together
-        for finished in thread_map(partial(_wrap, labelmap), stacks[start : start + at_once]):
+        for finished in thread_map(wrap, stacks[start : start + at_once]):
             yield from finished
 
 
-def _stacks(labelmap: LabelMap) -> Iterator[list[tuple[Structure, Box]]]:
+def _stacks(labelmap: LabelMap, boxes: list[Box]) -> Iterator[list[tuple[Structure, Box]]]:
     stack: list[tuple[Structure, Box]] = []
     slot = [0, 0, 0]
-    for structure, box in zip(labelmap.structures, index_boxes(labelmap), strict=True):
+    for structure, box in zip(labelmap.structures, boxes, strict=True):
         shape = [axis.stop - axis.start + 2 for axis in box]
         slot = list(map(max, slot, shape))
         if stack and (len(stack) + 1) * math.prod(slot) > STACK_VOXELS:
@@ -71,14 +105,22 @@ def _stacks(labelmap: LabelMap) -> Iterator[list[tuple[Structure, Box]]]:
         yield stack
 
 
-def _wrap(labelmap: LabelMap, stack: list[tuple[Structure, Box]]) -> list[tuple[Structure, Surface]]:
+def _wrap(
+    voxels: Voxels, moments: Moments, meshing: Meshing, stack: list[tuple[Structure, Box]]
+) -> list[tuple[Structure, Surface]]:
     """Works in x, y, z indices, where a step is as high on every axis, and places the surfaces last."""
     structures, boxes = zip(*stack, strict=True)
-    low, high = np.array([[(axis.start, axis.stop) for axis in box] for box in boxes]).transpose(2, 0, 1)
-    masks = np.zeros((len(stack), *(high - low).max(axis=0) + 2), np.uint8)
-    for mask, (structure, box), (depth, rows, columns) in zip(masks, stack, (high - low).tolist(), strict=True):
-        mask[1 : depth + 1, 1 : rows + 1, 1 : columns + 1] = labelmap.labels[box] == structure.label
-    owners, rough, smooth, triangles = _contour(masks)
+    rows = np.searchsorted(voxels.numbers, [structure.label for structure in structures])
+    low, shapes = moments.low[rows], moments.high[rows] - moments.low[rows] + 1 + 2 * MARGIN
+    sides = np.zeros((len(stack), *shapes.max(axis=0)), np.int8)  # 1 for the structure, -1 for any other
+    for side, structure, box, (depth, height, width) in zip(sides, structures, boxes, shapes.tolist(), strict=True):
+        labels = read(voxels.labels, grown(box, MARGIN), beyond="constant")
+        side[:depth, :height, :width] = 2 * (labels == structure.label).view(np.int8) - (labels > 0).view(np.int8)
+    inner = (slice(None), *[slice(MARGIN - 1, 1 - MARGIN)] * 3)
+    owners, rough, smooth, triangles = _contour((sides[inner] > 0).view(np.uint8), meshing.smoothing)
+    kept, left_out = kept_shells(rough + (low[:, ::-1] - 1)[owners], triangles, rows[owners], moments, meshing.cavities)
+    triangles = (np.cumsum(kept, dtype=np.int32) - 1)[triangles[kept[triangles[:, 0]]]]
+    owners, rough, smooth = owners[kept], rough[kept], smooth[kept]
     starts = np.searchsorted(owners, np.arange(len(stack) + 1))
 
     # Smoothing shrinks what is small or thin: hold it back where it would take most of the area, and make up the rest.
@@ -86,18 +128,41 @@ def _wrap(labelmap: LabelMap, stack: list[tuple[Structure, Box]]) -> list[tuple[
     trust = (_dots(before, after) / (KEPT_AREA * _dots(before, before))).clip(0, 1)
     points = rough + trust[:, None] * (smooth - rough).clip(-MOST_SHIFT, MOST_SHIFT)
     outward = unit(before + after)
-    offsets = _offsets_for_volumes(points, triangles, outward, starts[:-1], np.array([s.voxels for s in structures]))
-    points += offsets[owners, None] * outward
+    volumes = moments.sizes[rows] - left_out[rows]
+    for _ in range(2):  # a second time, for what a structure gave up to its neighbours
+        points += _offsets_for_volumes(points, triangles, outward, starts[:-1], volumes)[owners, None] * outward
+        keep_apart(points, outward, _dots(points - rough, outward), owners, sides, MARGIN - 1)
 
-    affine = labelmap.grid.affine
+    affine = voxels.grid.affine
     points = (points + (low[:, ::-1] - 1).take(owners, axis=0)) @ affine[:3, :3].T + affine[:3, 3]
     triangle_owners = owners[triangles[:, 0]]
     triangles = (triangles[:, ::-1] if np.linalg.det(affine) < 0 else triangles) - starts[triangle_owners, None]
     parts = np.split(triangles.astype(np.int32), np.searchsorted(triangle_owners, np.arange(1, len(stack))))
-    return list(zip(structures, map(Surface, np.split(points, starts[1:-1]), parts), strict=True))
+    found = map(Surface, np.split(points, starts[1:-1]), parts)
+    return [(structure, _reduced(whole, meshing.triangles)) for structure, whole in zip(structures, found, strict=True)]
 
 
-def _contour(masks: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+def _reduced(surface: Surface, triangles: int | None) -> Surface:
+    if triangles is None or len(surface.triangles) <= triangles:
+        return surface
+    mesh, points, cells, decimate = vtkPolyData(), vtkPoints(), vtkCellArray(), vtkDecimatePro()
+    points.SetData(numpy_to_vtk(surface.points))
+    cells.SetData(3, numpy_to_vtk(surface.triangles.ravel(), deep=True))
+    mesh.SetPoints(points)
+    mesh.SetPolys(cells)
+    decimate.SetInputData(mesh)
+    decimate.SetTargetReduction(1 - triangles / len(surface.triangles))
+    decimate.PreserveTopologyOn()
+    decimate.SplittingOff()
+    decimate.AccumulateErrorOn()
+    decimate.SetFeatureAngle(90)
+    decimate.Update()
+    mesh = decimate.GetOutput()
+    corners = vtk_to_numpy(mesh.GetPolys().GetConnectivityArray()).reshape(-1, 3)
+    return Surface(vtk_to_numpy(mesh.GetPoints().GetData()).astype(float), corners.astype(np.int32))
+
+
+def _contour(masks: np.ndarray, smoothing: float) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Each point's mask, its place in that mask before and after smoothing, and the triangles, all in mask order."""
     count, depth, rows, columns = masks.shape
     image = vtkImageData()
@@ -116,8 +181,8 @@ def _contour(masks: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.
     mesh.GetPoints().Modified()
     smoother = vtkWindowedSincPolyDataFilter()
     smoother.SetInputData(mesh)
-    smoother.SetPassBand(PASS_BAND)
-    smoother.SetNumberOfIterations(ITERATIONS)
+    smoother.SetPassBand(PASS_BAND**smoothing)
+    smoother.SetNumberOfIterations(round(ITERATIONS * smoothing**2))
     smoother.NormalizeCoordinatesOn()
     smoother.Update()
     smooth = vtk_to_numpy(smoother.GetOutput().GetPoints().GetData())

@@ -42,9 +42,8 @@ def actors_for(drawn: Layers, surfaces: bool) -> list[vtkProp3D]:
             box = tuple(
                 slice(max(s.start - 1, 0), min(s.stop + 1, n)) for s, n in zip(box, drawn.grid.shape, strict=True)
             )
-            part = replace(
-                drawn, grid=drawn.grid.crop(box), layers={kind: Layer(layer.coverage[box], layer.owner[box])}
-            )
+            cropped = Layer(layer.coverage[box], layer.owner[box], None if layer.shade is None else layer.shade[box])
+            part = replace(drawn, grid=drawn.grid.crop(box), layers={kind: cropped})
             actors.append(_surface(part, kind) if surfaces or kind != "solid" else ray_cast(*compose(part)))
     return actors
 
@@ -83,7 +82,8 @@ def _surface(drawn: Layers, kind: str) -> vtkActor:
     contour.Update()
     mesh = pv.wrap(contour.GetOutput())
     nearest = np.rint(mesh.points[:, ::-1]).astype(np.intp)
-    mesh.point_data["colour"] = drawn.palette.colours[layer.owner[tuple(nearest.T)]]
+    colours = drawn.palette.colours[layer.owner[tuple(nearest.T)]]
+    mesh.point_data["colour"] = drawn.palette.mapped(colours, layer.shade, tuple(nearest.T))
     mapper, actor = vtkPolyDataMapper(), vtkActor()
     mapper.SetInputData(mesh)
     actor.SetMapper(mapper)

@@ -34,7 +34,7 @@ class DisplayOptions:
     explode
         Move each structure outwards by this share of its distance from the middle.
     colour_by, colour_map
-        Colour by this column of the table, through this matplotlib colour map.
+        Colour by "thickness", "gap" or this column of the table, through this matplotlib colour map.
     """
 
     show: Picks | None = None

@@ -45,6 +45,8 @@ class Layer(NamedTuple):
     """Bytes: 0 outside, `SURFACE` at the surface, 255 inside."""
     owner: np.ndarray
     """The label of the nearest structure, wherever there is cover."""
+    shade: np.ndarray | None = None
+    """Where a map is shown, its place on the palette's ramp, from 1."""
 
 
 class Place(NamedTuple):
@@ -115,6 +117,7 @@ def build_layers(labelmap: LabelMap, display: DisplayOptions | None = None, voxe
     display = display or DisplayOptions()
     palette = display.palette(labelmap)
     labels, grid = upright(labelmap.labels, labelmap.grid)
+    shades = None if palette.shades is None else upright(palette.shades, labelmap.grid)[0]
     boxes = ndimage.find_objects(upright(labelmap.consecutive, labelmap.grid)[0])
     box_of = dict(zip((structure.label for structure in labelmap.structures), boxes, strict=True))
     see_through = set(display.see_through(labelmap))
@@ -142,18 +145,25 @@ def build_layers(labelmap: LabelMap, display: DisplayOptions | None = None, voxe
     for part, low, sigma, start, stop in zip(parts, lows, sigmas / step, starts, stops, strict=True):
         crop = part.array[part.box]
         strides = reading_strides(crop.shape, grid.steps, step)
-        mask = crop[:: strides[0], :: strides[1], :: strides[2]] == (part.label or 1)
-        blurred = resampled(mask, (low - corner) / step - start, strides * grid.steps / step, sigma, stop - start)
+        every = np.s_[:: strides[0], :: strides[1], :: strides[2]]
+        mask, shade = crop[every] == (part.label or 1), None
+        placed = (low - corner) / step - start, strides * grid.steps / step, sigma, stop - start
+        blurred = resampled(mask, *placed)
+        if shades is not None and part.label:
+            values = shades[part.box][every] * mask
+            weights = resampled(values > 0, *placed)
+            shade = np.rint(resampled(values, *placed) / np.maximum(weights, 1e-9)) * (weights > blurred / 2)
         kind = "translucent" if part.label in see_through else "solid" if part.label else "context"
         if kind not in stacks:
-            stacks[kind] = _Stack(shape, labels.dtype)
-        stacks[kind].add(part.label, coverage_of(blurred, sigma), tuple(map(slice, start, stop)))
+            stacks[kind] = _Stack(shape, labels.dtype, shade is not None)
+        stacks[kind].add(part.label, coverage_of(blurred, sigma), tuple(map(slice, start, stop)), shade)
 
     layers = {}
     for kind in filter(stacks.__contains__, KINDS):
-        coverage, owner = stacks[kind].layer()
+        coverage, owner, shade = stacks[kind].layer()
         coverage, aligned = axis_aligned(coverage, cubes)
-        layers[kind] = Layer(coverage, axis_aligned(owner, cubes, order=0)[0])
+        shade = None if shade is None else axis_aligned(shade, cubes, order=0)[0]
+        layers[kind] = Layer(coverage, axis_aligned(owner, cubes, order=0)[0], shade)
     cut = None if display.clip is None else _cut(layers, aligned, direction_of(display.clip), display.clip_depth)
     middles, moves = grid.to_points((lows + highs) / 2 / grid.steps), grid.to_points(shifts / grid.steps) - grid.origin
     sizes = aligned_extent((highs - lows + grid.steps).T, grid)[::-1].T
@@ -184,21 +194,24 @@ def reading_strides(shape: tuple[int, ...], steps: np.ndarray, step: float) -> n
 class _Stack:
     """The greatest and the second greatest cover at each voxel."""
 
-    def __init__(self, shape: tuple[int, ...], dtype: np.dtype) -> None:
+    def __init__(self, shape: tuple[int, ...], dtype: np.dtype, shaded: bool) -> None:
         self.first, self.second, self.owner = (
             np.zeros(shape, np.uint8),
             np.zeros(shape, np.uint8),
             np.zeros(shape, dtype),
         )
+        self.shade = np.zeros(shape, np.uint8) if shaded else None
 
-    def add(self, label: int, coverage: np.ndarray, box: Box) -> None:
+    def add(self, label: int, coverage: np.ndarray, box: Box, shade: np.ndarray | None) -> None:
         first, second = self.first[box], self.second[box]
+        if self.shade is not None and shade is not None:
+            np.copyto(self.shade[box], shade, where=coverage > first, casting="unsafe")
         np.copyto(self.owner[box], label, where=coverage > first, casting="unsafe")
         np.maximum(second, np.minimum(first, coverage), out=second)
         np.maximum(first, coverage, out=first)
 
     def layer(self) -> Layer:
-        return Layer(self.first - (self.second * np.float32(GROOVE)).astype(np.uint8), self.owner)
+        return Layer(self.first - (self.second * np.float32(GROOVE)).astype(np.uint8), self.owner, self.shade)
 
 
 def _cut(layers: dict[str, Layer], grid: Grid, outward: np.ndarray, depth: float) -> np.ndarray:

@@ -1,7 +1,7 @@
 """The colours of a picture: each structure's own, or those of a column of the table."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,11 +10,16 @@ from volseg.core.errors import VolsegError
 from volseg.core.labelmap import LabelMap
 from volseg.core.lookup import by_label
 from volseg.render.figures import COLUMNS, figure, unit_of
+from volseg.workspace.blocks import whole
 
 CONTEXT_COLOUR = (226, 196, 176)
 UNMEASURED_COLOUR = (140, 140, 140)
 MAP_RANGE = (0.08, 1.0)
 """The part of a colour map that is used: its darkest end would not show shading."""
+MAP_PERCENTILES = (1, 99)
+"""Of a map's values, that its colour bar spans: a few odd voxels would leave the rest one colour."""
+BY_NEIGHBOUR = ("contact_areas", "gaps", "joint_space")
+"""Columns that hold several values for each structure."""
 TICKS = 8
 """The most steps of a colour bar. They are round numbers, so the bar reaches a little beyond the values."""
 
@@ -32,12 +37,22 @@ class Palette(NamedTuple):
         The column that the colours show, if any.
     ramp
         For a column of numbers, the colour map from low to high.
+    shades
+        For a map, each voxel's place on the ramp, from 1; 0 where it has no value.
     """
 
     colours: np.ndarray
     key: list[tuple[str, tuple[int, ...]]]
     title: str | None = None
     ramp: np.ndarray | None = None
+    shades: np.ndarray | None = None
+
+    def mapped(self, colours: np.ndarray, shades: np.ndarray | None, where: Any) -> np.ndarray:
+        """The colours of the voxels `shades[where]`, overwritten with the map's wherever it has a value."""
+        if shades is not None and self.ramp is not None:
+            known = shades[where] > 0
+            colours[known] = self.ramp[shades[where][known]]
+        return colours
 
 
 def by_structure(labelmap: LabelMap, shown: Sequence[int]) -> Palette:
@@ -49,16 +64,19 @@ def by_structure(labelmap: LabelMap, shown: Sequence[int]) -> Palette:
 def by_column(labelmap: LabelMap, shown: Sequence[int], column: str, colour_map: str) -> Palette:
     """Numbers go through the colour map; words and yes or no each get a colour of their own."""
     from matplotlib import colormaps
-    from matplotlib.ticker import MaxNLocator
 
     from volseg.measure.colours import palette
+    from volseg.measure.maps import MAPS
 
     table = labelmap.table()
-    usable = [name for name, values in table.items() if not (len(values) and isinstance(values[0], dict))]
+    usable = [*MAPS, *(name for name in table if name not in BY_NEIGHBOUR)]
     if column not in usable:
-        raise VolsegError(f"cannot colour by {column!r}: the columns are {', '.join(usable)}")
+        raise VolsegError(f"cannot colour by {column!r}: the maps and columns are {', '.join(usable)}")
     if colour_map not in colormaps:
         raise VolsegError(f"{colour_map!r} is no matplotlib colour map: try viridis, plasma, turbo or coolwarm")
+    ramp = colormaps[colour_map](np.linspace(*MAP_RANGE, 256), bytes=True)[:, :3]
+    if column in MAPS:
+        return _by_map(labelmap, shown, column, ramp)
     rows = np.isin(table["label"], shown)
     labels, values = table["label"][rows], table[column][rows]
 
@@ -70,15 +88,34 @@ def by_column(labelmap: LabelMap, shown: Sequence[int], column: str, colour_map:
     known, column = np.isfinite(values), COLUMNS.get(column, column).format(unit_of(labelmap))
     if not known.any():
         return Palette(_lookup(labelmap, [], UNMEASURED_COLOUR), [("unknown", UNMEASURED_COLOUR)], column)
-    ramp = colormaps[colour_map](np.linspace(*MAP_RANGE, 256), bytes=True)[:, :3]
     low, high = float(values[known].min()), float(values[known].max())
     if low == high:
         colours = _lookup(labelmap, labels[known], ramp[-1])
         return Palette(colours, [(figure(low), tuple(ramp[-1].tolist()))], column)
-    ticks = np.asarray(MaxNLocator(TICKS, steps=[1, 2, 5], integer=values.dtype.kind != "f").tick_values(low, high))
+    ticks = _ticks(low, high, integer=values.dtype.kind != "f")
     steps = np.rint(np.interp(values[known], ticks[[0, -1]], (0, 255))).astype(int)
     colours = _lookup(labelmap, labels[known], ramp[steps])
     return Palette(colours, [(figure(tick), ()) for tick in ticks], column, ramp)
+
+
+def _by_map(labelmap: LabelMap, shown: Sequence[int], name: str, ramp: np.ndarray) -> Palette:
+    from volseg.measure.maps import map_in
+
+    values, labels = map_in(labelmap, name, whole(labelmap.grid.shape))
+    known, title = np.isfinite(values) & np.isin(labels, shown), f"{name} ({unit_of(labelmap)})"
+    grey, shades = _lookup(labelmap, [], UNMEASURED_COLOUR), np.zeros(values.shape, np.uint8)
+    if not known.any():
+        return Palette(grey, [("unknown", UNMEASURED_COLOUR)], title)
+    low, high = np.percentile(values[known], MAP_PERCENTILES)
+    ticks = _ticks(low, max(high, low + min(labelmap.grid.spacing)))  # or an even wall would show its noise
+    shades[known] = np.rint(np.interp(values[known], ticks[[0, -1]], (1, 255)))
+    return Palette(grey, [(figure(tick), ()) for tick in ticks], title, ramp, shades)
+
+
+def _ticks(low: float, high: float, integer: bool = False) -> np.ndarray:
+    from matplotlib.ticker import MaxNLocator
+
+    return np.asarray(MaxNLocator(TICKS, steps=[1, 2, 5], integer=integer).tick_values(low, high))
 
 
 def _lookup(labelmap: LabelMap, labels: ArrayLike, colours: ArrayLike) -> np.ndarray:

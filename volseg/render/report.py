@@ -1,4 +1,4 @@
-"""One HTML file to send to a colleague: pictures, the table and the diagnostic figure.
+"""One HTML file to send to a colleague: pictures, the summary, the table and the diagnostic figure.
 
 It loads nothing and runs nothing. It holds no file name and nothing of a scan's header but its geometry, as
 either may name the patient.
@@ -16,9 +16,11 @@ from PIL import Image
 from volseg.core.correctable import Correctable
 from volseg.core.labelmap import LabelMap
 from volseg.core.version import __version__
+from volseg.measure.table import Table
 from volseg.render.diagnostic import diagnostic_image
 from volseg.render.display_options import DisplayOptions
-from volseg.render.figures import COLUMNS, cell, unit_of
+from volseg.render.distributions import distribution_image
+from volseg.render.figures import COLUMNS, cell, summary_lines, unit_of
 from volseg.render.framing import SIDE_RANGE, Framing
 from volseg.render.opengl import MISSING, opengl
 from volseg.render.slices import slice_sheet
@@ -26,6 +28,8 @@ from volseg.render.slices import slice_sheet
 MAIN_SIZE = (1200, 800)
 SIDE_SHARE = 0.4
 """Of the main picture's width, for each of the square side views."""
+MOST_WITH_JOINTS = 30
+"""With more structures, their pairs are too many to read."""
 SIDE_VIEWS = ("front", "left", "top")
 _PAGE = """<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width">
@@ -39,11 +43,14 @@ figure {{ margin: 0 0 .6em; flex: 1 }} figcaption, footer, .facts {{ color: #5b6
 table {{ border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums }}
 th, td {{ padding: .3em .6em; text-align: right; border-bottom: 1px solid #e2e5ea }}
 th {{ position: sticky; top: 0; background: #f3f5f8 }} th:nth-child(2), td:nth-child(2) {{ text-align: left }}
+.specimen {{ width: auto; margin-bottom: 1em }} .specimen td {{ text-align: left }}
 i {{ display: inline-block; width: .85em; height: .85em; margin-right: .5em; border-radius: 3px }}
 @media print {{ .scroll {{ max-height: none }} * {{ print-color-adjust: exact }} }}
 </style></head><body>
 <h1>{title}</h1><p class="facts">{facts}</p>
 {pictures}
+<h2>Specimen</h2><table class="specimen">{specimen}</table>
+{distributions}
 <h2>Structures</h2><div class="scroll">{table}</div>
 <h2>Slices</h2>{slices}
 {diagnosis}
@@ -58,7 +65,7 @@ def report(labelmap: LabelMap, display: DisplayOptions, framing: Framing) -> str
     facts = "{} × {} × {} voxels".format(*grid.shape[::-1])  # noqa: RUF001
     facts += " of {:.4g} × {:.4g} × {:.4g} mm".format(*grid.spacing) if grid.spacing_known else " of unknown size"  # noqa: RUF001
     sheet = slice_sheet(labelmap, display, Framing(background="white"))
-    diagnosis = ""
+    diagnosis, plots = "", distribution_image(labelmap)
     if isinstance(labelmap, Correctable):
         image = diagnostic_image(labelmap)
         diagnosis = "<h2>How it was separated</h2>" + _figure(image, "Materials, and structures at each level", "PNG")
@@ -66,6 +73,10 @@ def report(labelmap: LabelMap, display: DisplayOptions, framing: Framing) -> str
         title=f"{len(labelmap):,} structure{'s' * (len(labelmap) != 1)}",
         facts=facts,
         pictures=_pictures(labelmap, display, framing) if opengl().works else f"<p>No 3-D pictures: {MISSING}.</p>",
+        specimen="".join(
+            f"<tr><td>{title}<td>{escape(text)}" for title, text in summary_lines(labelmap.summary()).items()
+        ),
+        distributions=_figure(plots, "The structures that are not cut off", "PNG") if plots else "",
         table=_table(labelmap, display),
         slices=_figure(sheet, "The scan under its labels"),
         diagnosis=diagnosis,
@@ -100,7 +111,8 @@ def data_uri(image: Image.Image, kind: str) -> str:
 
 def _table(labelmap: LabelMap, display: DisplayOptions) -> str:
     colours, shown = display.palette(labelmap).colours, set(display.shown(labelmap))
-    rows = [row for row in labelmap.table().rows() if row["label"] in shown]
+    table = Table({name: labelmap.table()[name] for name in ("label", "name", "joint_space", *COLUMNS)})
+    rows = [row for row in table.rows() if row["label"] in shown]
     columns = [name for name in COLUMNS if any(cell(row[name]) for row in rows)]
     unit = unit_of(labelmap)
     lines = ["<tr><th>label<th>name" + "".join(f"<th>{COLUMNS[name].format(unit)}" for name in columns)]
@@ -108,4 +120,12 @@ def _table(labelmap: LabelMap, display: DisplayOptions) -> str:
         swatch = f'<i style="background:#{colours[row["label"]].tobytes().hex()}"></i>'
         cells = "".join(f"<td>{escape(cell(row[name]))}" for name in columns)
         lines.append(f"<tr><td>{row['label']}<td>{swatch}{escape(row['name'])}{cells}")
-    return "<table>" + "\n".join(lines) + "</table>"
+    names = {row["label"]: escape(row["name"]) for row in rows}
+    joints = [
+        f"<tr><td>{names[row['label']]}<td>{names[other]}<td>{cell(width)}"
+        for row in (rows if len(rows) <= MOST_WITH_JOINTS else ())
+        for other, width in row["joint_space"].items()
+        if other > row["label"] and other in names
+    ]
+    pairs = f'<br><table class="specimen"><tr><th>between<th>and<th>joint space ({unit}){"".join(joints)}</table>'
+    return "<table>" + "\n".join(lines) + "</table>" + pairs * bool(joints)

@@ -61,6 +61,9 @@ def compose(drawn: Layers) -> ColouredVolume:
     labels = sorted({0, *drawn.places})
     packed = np.pad(drawn.palette.colours[labels], ((0, 0), (0, 1))).view(np.uint32)[:, 0]
     rgba = by_label(labels, packed)[_dilated(owner, depth > 0)].view(np.uint8).reshape(*owner.shape, 4)
+    for layer in drawn.layers.values():
+        if layer.shade is not None:
+            drawn.palette.mapped(rgba[..., :3], _dilated(layer.shade, layer.coverage > 0), ...)
     rgba[..., 3] = np.rint(depth, out=depth)
     return ColouredVolume(rgba, drawn.grid, opacity)
 

@@ -74,6 +74,7 @@ class Slices:
         self.labels, self.grid = upright(labelmap.labels, labelmap.grid)
         self.scan = upright(labelmap.volume.array, labelmap.grid)[0] if labelmap.volume else None
         self.patient, self.palette = is_patient(labelmap), display.palette(labelmap)
+        self.shades = None if self.palette.shades is None else upright(self.palette.shades, labelmap.grid)[0]
         every = [structure.label for structure in labelmap.structures]
         self.visible = by_label(every, np.isin(every, display.shown(labelmap)))
 
@@ -111,17 +112,19 @@ class Slices:
             *((at >= -0.5) & (at < n - 0.5) for at, n in zip(index, labels.shape, strict=True))
         )
         index = [at.clip(0, n - 1) for at, n in zip(index, labels.shape, strict=True)]
-        labels = labels[np.ix_(*(np.rint(at).astype(int) for at in index))]
+        nearest = np.ix_(*(np.rint(at).astype(int) for at in index))
+        labels, shades = labels[nearest], None if self.shades is None else self.shades[plane][nearest]
         labels = labels * (inside & self.visible[labels])
 
         grey = np.zeros(labels.shape, np.float32) if self.scan is None else _interpolated(self.scan[plane], *index)
         pixels = np.repeat((np.interp(grey, window, (0, 255)) * inside).astype(np.uint8)[..., None], 3, axis=2)
         covered, padded = labels > 0, np.pad(labels, 1)
-        under, over = pixels[covered] / np.float32(255), self.palette.colours[labels[covered]]
+        under = pixels[covered] / np.float32(255)
+        over = self.palette.mapped(self.palette.colours[labels[covered]], shades, covered)
         pixels[covered] = (1 - TINT) * 255 * under + TINT * over * (GLOW + (1 - GLOW) * under)
         sides = (padded[:-2, 1:-1], padded[2:, 1:-1], padded[1:-1, :-2], padded[1:-1, 2:])
         outline = covered & (np.any([labels != side for side in sides], axis=0) | (self.scan is None))
-        pixels[outline] = self.palette.colours[labels[outline]]
+        pixels[outline] = over[outline[covered]]
         if selected:
             chosen = [np.isin(array, list(selected)) for array in (labels, *sides)]
             pixels[np.any(chosen, axis=0) & ~np.all(chosen, axis=0)] = 255

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,6 @@ from volseg.viewer.canvas import Canvas
 
 if TYPE_CHECKING:
     from volseg.core.labelmap import LabelMap
-    from volseg.measure.table import Table
 
 LEVEL_DIGITS = 1
 """The slider's levels are round, so that one can be typed after --level, and 0 can be found again."""
@@ -71,7 +70,7 @@ class Controls:
         self._first_window = default_window(self.session.labelmap.volume)
         self._has_context = self.session.labelmap.context is not None
         self._measurer = ThreadPoolExecutor(1)
-        self._measured: tuple[LabelMap, Future[Table]] | None = None
+        self._measured: tuple[LabelMap, Future[dict[str, Any]]] | None = None
 
     def _ranges(self) -> dict[str, _Range]:
         session, canvas, display = self.session, self.canvas, self.session.display
@@ -253,7 +252,7 @@ class Controls:
             return "", []
         wanted = self._measured is None or (self._measured[0] is not labelmap and self._measured[1].done())
         if wanted and self.canvas.viewport.at_rest:  # the picture comes first
-            self._measured = labelmap, self._measurer.submit(labelmap.table)
+            self._measured = labelmap, self._measurer.submit(lambda: {name: labelmap.table()[name] for name in COLUMNS})
         name = labelmap.structures[row].name
         if self._measured is None or self._measured[0] is not labelmap or not self._measured[1].done():
             return name, [("measuring", "…")]

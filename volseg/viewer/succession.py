@@ -39,7 +39,7 @@ class Succession:
         if not changed:
             return colours
 
-        starts, others, gaps = gaps_along_axes(new.labels, new.grid.steps).by_structure(len(new))
+        starts, others, gaps = gaps_along_axes(new).by_structure(len(new))
         choices = palette()
         apart = difference(choices[:, None], choices)
         numbers = {colour.tobytes(): number for number, colour in enumerate(choices)}

@@ -1,0 +1,82 @@
+"""The measures from grey values, on the scanned shapes of benchmarks/measure_errors.py."""
+
+import runpy
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pytest
+from pytest import approx
+from scipy import ndimage
+
+from volseg import Grid, LabelMap, Volume
+
+SHAPES = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/measure_errors.py"))
+scanned, norm, both, SHARP, TURN = *map(SHAPES.get, ("scanned", "norm", "both")), (1, 0.8, 0.03), SHAPES["TURNS"][0]
+
+
+@pytest.mark.parametrize(
+    ("shape", "scanner", "most"),
+    [
+        ("ball", "sharp", {"%": 2, "mm": 0.6}),
+        ("plate", "sharp", {"mm": 0.4}),
+        ("fibre", "sharp", {"%": 4, "mm": 0.3}),
+        ("fibre", "labels", {"%": 4, "mm": 0.4}),
+        ("joint", "sharp", {"mm": 0.1}),
+        ("joint", "soft, noisy", {"mm": 0.2}),
+        ("joint", "3 mm slices", {"mm": 0.2}),
+        ("contact", "sharp", {"%": 15, "mm2": 0, "mm": 0.6}),
+        ("void", "sharp", {"%": 6, "mm": 0.3}),
+        ("lattice", "sharp", {"points": 3}),
+    ],
+)
+def test_errors_stay_small(shape, scanner, most):
+    found = list(SHAPES["SHAPES"][shape](partial(scanned, scanner=SHAPES["SCANNERS"][scanner], turn=TURN)))
+    for what, value, truth, unit in found:
+        assert value == approx(truth, abs=most[unit] * (truth / 100 if unit == "%" else 1)), what
+
+
+def test_a_contact_has_its_place_and_its_normal_on_a_turned_grid():
+    pair = scanned(lambda u, v, w: [norm(u + s * 11, v, w) - 12 for s in (1, -1)], 54, SHARP, TURN)
+    grid = Grid(pair.grid.shape, (0.5,) * 3, (4, 5, 6), (0, -1, 0, 1, 0, 0, 0, 0, 1))
+    pair = LabelMap(pair.labels * 3, grid, Volume(pair.volume.array, grid))
+    (contact,), (a, b) = pair.contacts().rows(), pair.table().rows()
+    a, b, place = (np.array([row[f"centroid_{axis}"] for axis in "xyz"]) for row in (a, b, contact))
+    assert (contact["label_a"], contact["label_b"], contact["area"]) == (3, 6, pair.table()["contact_area"][0])
+    assert place == approx((a + b) / 2, abs=0.2)
+    assert [contact[f"normal_{axis}"] for axis in "xyz"] == approx((b - a) / np.linalg.norm(b - a), abs=0.08)
+
+
+def test_an_insert_of_another_material_touches_all_round():
+    radii = norm(*np.indices((50,) * 3) - 24.3)
+    labels = np.digitize(radii, [10, 20]).choose([2, 1, 0]).astype(np.uint8)
+    scan = ndimage.gaussian_filter(labels.choose([0, 1000.0, 2500]), 0.9)
+    scan += np.random.default_rng(0).normal(0, 30, scan.shape)
+    table = LabelMap(labels, Grid(labels.shape), Volume(scan, Grid(labels.shape))).table()
+    assert table["contact_area"] == approx(4 * np.pi * 100, rel=0.05)
+    assert (table["joint_space"][0], table["voids"][0]) == ({2: 0}, 0)
+
+
+def test_marrow_is_no_void_and_does_not_move_the_joint_surface():
+    u, v, w = np.tensordot(TURN, np.indices((64,) * 3) - 31.6, 1)
+    depth = -both(norm(u, v, w) - 28, 1.5 - abs(u))
+    scan = 50 + 900 * np.clip(depth + 0.5, 0, 1) - 1000 * np.clip(depth - 2.5, 0, 1)
+    scan = ndimage.gaussian_filter(scan, 0.6) + np.random.default_rng(0).normal(0, 15, scan.shape)
+    labels, grid = ((depth > 0) * (1 + (u > 0))).astype(np.uint8), Grid(scan.shape)
+    table = LabelMap(labels, grid, Volume(scan, grid)).table()
+    assert table["joint_space"][0] == {2: approx(3, abs=0.25)}
+    assert not table["voids"].any()
+
+
+def test_dark_structures_are_measured_like_bright_ones():
+    bright = scanned(lambda u, v, w: [both(norm(u, v, w) - 16, 1 + s * u) for s in (-1, 1)], 44, SHARP, TURN)
+    dark = LabelMap(bright.labels, bright.grid, Volume(7 - 3 * bright.volume.array, bright.grid))
+    for name in ("length", "width", "thickness_median", "nearest_gap"):
+        assert dark.table()[name] == approx(bright.table()[name], abs=0.02)
+
+
+def test_thickness_percentiles_span_a_thin_and_a_thick_wall():
+    step = lambda u, v, w: [both(abs(u) - np.where(v > -8, 2.5, 5), abs(v) - 24, abs(w) - 22)]  # noqa: E731
+    (row,) = scanned(step, 72, SHARP, TURN).table().rows()
+    assert (row["thickness_p5"], row["thickness_p95"]) == approx((5, 10), abs=0.5)
+    assert np.isnan(row["fibre_length"])

@@ -1,1 +1,0 @@
-"""Measures of labels that do not fit memory."""

@@ -1,0 +1,148 @@
+"""One pass over the structures' surfaces: areas, outermost points, contacts and the gaps between facing surfaces."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from volseg.core.volume import Box
+from volseg.measure.contacts import touching
+from volseg.measure.faces import Faces, find_faces
+from volseg.measure.feret import greatest_widths, least_widths, outermost
+from volseg.measure.keyed import Keyed, histogram, pair_keys
+from volseg.measure.levels import Levels
+from volseg.measure.rays import PROFILE, Rays
+from volseg.measure.voxels import UNSEEN, Voxels
+from volseg.workspace.blocks import Store, Workspace, corner, extent, occupied, tiles, within
+
+WIDEST_GAP = 40
+"""In voxels of the finest spacing: how far a surface looks for one that faces it."""
+FACING = 0.7
+"""Two surfaces face each other if the cosine between the one's normal and the other's reverse is at least this."""
+_NEIGHBOURS = np.indices((3, 3, 3)).reshape(3, -1).T - 1
+
+
+class Boundary(NamedTuple):
+    """What the surfaces in one block, or in all, add up to.
+
+    Attributes
+    ----------
+    areas
+        By structure: all of its surface, and the part at which it is cut off.
+    gaps
+        By pair: a histogram of the widths between facing surfaces, by area.
+    dips, rims
+        By pair: see `contacts.touching`.
+    """
+
+    areas: Keyed
+    gaps: Keyed
+    dips: Keyed
+    rims: Keyed
+
+
+class Surfels(NamedTuple):
+    """The faces of a window, each with a ray along its normal.
+
+    Attributes
+    ----------
+    shifts
+        How far along its ray the edge lies.
+    opposite, widths
+        The structure that faces it, or 0, and the gap to that in millimetres.
+    """
+
+    faces: Faces
+    rays: Rays
+    shifts: np.ndarray
+    opposite: np.ndarray
+    widths: np.ndarray
+
+
+def trace(voxels: Voxels, levels: Levels, frames: np.ndarray, workspace: Workspace) -> tuple[Boundary, np.ndarray]:
+    """The sums, and each structure's greatest and least width. `frames` come from `feret.whitening`."""
+    parts = workspace.map("Tracing surfaces", partial(_trace, voxels, levels, frames), tiles(voxels.grid.shape))
+    columns = list(zip(*parts, strict=True))
+    owners, points, means = map(np.concatenate, columns[4:])
+    # Averaging would round off the corners that a length ends at; a width is taken between sides.
+    widths = greatest_widths(owners, points, frames), least_widths(owners, means, frames)
+    return Boundary(*map(Keyed.joined, columns[:4])), np.array(widths)
+
+
+def gap_map(voxels: Voxels, levels: Levels, workspace: Workspace) -> Store:
+    """At each surface voxel that faces another structure, the gap in voxels of the finest spacing; elsewhere 0."""
+    store = workspace.zeros(voxels.grid.shape, np.float16)
+    workspace.map("Mapping gaps", partial(_map_gaps, voxels, levels, store), tiles(voxels.grid.shape))
+    return store
+
+
+def surfels(
+    labels: np.ndarray, grey: np.ndarray, core: Box, steps: np.ndarray, levels: Levels, reach: float
+) -> Surfels:
+    faces = find_faces(labels, core, steps)
+    owners, rays = faces.owners, Rays.along(faces.points, faces.normals, steps)
+    solid = rays.turned().run(labels, owners, 2 * PROFILE, faces.others)[0]
+    clear, met = rays.run(labels, 0 * owners, np.maximum(reach / rays.units, 2 * PROFILE), owners)
+    clear[faces.others > 0], met[faces.others > 0] = 0, faces.others[faces.others > 0]
+    shifts = rays.edge(grey, levels.sides[owners], solid, clear) * (faces.others != UNSEEN)
+
+    across = np.flatnonzero((met > 0) & (met != owners))
+    back = rays.where(across).moved(clear[across]).turned()
+    before = np.rint(back.moved(0.01).points).astype(int).clip(1, np.subtract(labels.shape, 2))
+    strides = np.array(labels.strides) // labels.itemsize
+    around = labels.ravel()[(before @ strides)[:, None] + _NEIGHBOURS @ strides] == met[across, None]
+    inward = around @ (_NEIGHBOURS / 2.0 ** np.abs(_NEIGHBOURS).sum(axis=1, keepdims=True) / steps)
+    facing = np.einsum("ij,ij->i", inward, faces.normals[across]) >= FACING * np.linalg.norm(inward, axis=1)
+    facing |= clear[across] == 0
+    across, back = across[facing], back.where(facing)
+    behind = back.turned().run(labels, met[across], 2 * PROFILE, owners[across])[0]
+    lengths = clear[across] - shifts[across] - back.edge(grey, levels.sides[met[across]], behind, clear[across])
+    opposite, widths = np.zeros_like(owners), np.zeros(len(owners))
+    opposite[across], widths[across] = met[across], np.maximum(lengths, 0) * back.units
+    return Surfels(faces, rays, shifts, opposite, widths)
+
+
+def _look_round(voxels: Voxels, levels: Levels, box: Box) -> tuple[Box, Surfels, Keyed, Keyed]:
+    """A window round the structures of a block, their surfels, and their `dips` and `rims`."""
+    core = occupied(voxels.structures(box) > 0, box)
+    reach = WIDEST_GAP * min(voxels.grid.spacing) if core and voxels.count > 1 else 0
+    core = core or tuple(slice(s.start, s.start + 1) for s in box)
+    wide = voxels.window(core, reach + PROFILE * max(voxels.grid.spacing))
+    grey, steps = voxels.grey(wide), voxels.grid.steps
+    found = surfels(voxels.structures(wide), grey, within(core, wide), steps, levels, reach)
+    scanned = None if voxels.scan is None else grey
+    dips, rims, flat = touching(found.faces, found.rays, scanned, levels, corner(wide), steps)
+    found.widths[flat] = 0
+    return wide, found, dips, rims
+
+
+def _trace(voxels: Voxels, levels: Levels, frames: np.ndarray, box: Box) -> tuple:
+    (wide, found, dips, rims), steps = _look_round(voxels, levels, box), voxels.grid.steps
+    faces, rays, shifts, opposite, widths = found
+    areas = Keyed.of(faces.owners, np.column_stack([faces.areas, faces.areas * (faces.others == UNSEEN)]))
+    areas.values[:, 1] += np.isin(areas.keys, faces.owners[faces.others == UNSEEN]) * 1e-12  # a face seen edge-on
+    facing = (opposite > 0) & (faces.areas > 0)
+    keys = pair_keys(faces.owners, opposite)[facing]
+    gaps = histogram(keys, widths[facing], faces.areas[facing] / 2, steps.min())
+    points = (rays.moved(shifts).points + corner(wide)) * steps
+    first, means = faces.patches(points, faces.owners)
+    return (
+        areas,
+        gaps,
+        dips,
+        rims,
+        *outermost(faces.owners, points, frames),
+        outermost(faces.owners[first], means, frames)[1],
+    )
+
+
+def _map_gaps(voxels: Voxels, levels: Levels, store: Store, box: Box) -> None:
+    (wide, found, _, _), steps = _look_round(voxels, levels, box), voxels.grid.steps
+    facing = found.opposite > 0
+    sums = Keyed.of(found.faces.inner[facing], np.column_stack([found.widths[facing], np.ones(facing.sum())]))
+    places = np.column_stack(np.unravel_index(sums.keys, extent(wide))) + corner(wide) - corner(box)
+    values = np.zeros(extent(box), np.float16)
+    values[tuple(places.T)] = np.maximum(sums.values[:, 0] / sums.values[:, 1] / steps.min(), 1e-4)
+    store[box] = values

@@ -1,0 +1,77 @@
+"""Where structures really touch, as against where blur joins their labels.
+
+Along a true contact the grey values do not dip. At its rim, where a wedge of background opens at some angle, they dip
+by that angle's share of a full turn, whatever the blur. So the contact is where the dip is less than at the rim, and
+the angle follows from how steeply the dip grows there.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from volseg.measure.faces import Faces
+from volseg.measure.keyed import Keyed, bins_of, histogram, pair_keys
+from volseg.measure.levels import Levels
+from volseg.measure.rays import NOISE_BAND, Rays
+
+PLACES = [-3.0, -2.25, -1.5, -0.5, 0.0, 0.5, 1.5, 2.25, 3.0]
+"""Where the scan is read across a contact. The middle three look for the dip."""
+RIM = (0.2, 0.6)
+"""The dips, as shares of the contrast, among which the steepness is taken."""
+WEDGES = ((0.43, 0.86, 1.0), (0.115, 0.275, 0.5))
+"""For blurred wedges of 33, 90 and 180 degrees: the steepness beside that of a flat edge, and the dip at the apex.
+A round rim and the search for the deepest sample add 0.025 to the dip of a sharp wedge."""
+FLAT = 0.09
+"""A smaller dip is noise, and no gap."""
+
+
+class Contacts(NamedTuple):
+    """For each pair that touches: the area, its centre in indices, and its normal from the first to the second."""
+
+    keys: np.ndarray
+    areas: np.ndarray
+    centres: np.ndarray
+    normals: np.ndarray
+
+
+def touching(
+    faces: Faces, rays: Rays, grey: np.ndarray | None, levels: Levels, corner: np.ndarray, steps: np.ndarray
+) -> tuple[Keyed, Keyed, np.ndarray]:
+    """Of faces between two structures: a histogram of dips by area, sums for `find_contacts`, and which have no dip."""
+    shared = np.flatnonzero((faces.others > 0) & (faces.areas > 0))
+    faces, rays = faces.where(shared), rays.where(shared)
+    if grey is None:  # with no scan, labels that meet touch
+        grey = np.full((1, 1, 1), np.nan, np.float32)
+    (own, outside), other = levels.sides[faces.owners].T, levels.sides[faces.others, 0]
+    contrasts = np.array([own - outside, other - outside])
+    sign = np.where(contrasts.prod(axis=0) > 0, np.sign(contrasts[0]), np.nan)
+    profile = (rays.profile(grey, PLACES) - outside[:, None]) * sign[:, None]
+    peaks = np.array([profile[:, :3].max(axis=1), profile[:, -3:].max(axis=1)])
+    lower = np.where(np.abs(peaks / np.abs(contrasts) - 1) < NOISE_BAND, np.abs(contrasts), peaks).min(axis=0)
+    lower[~(lower > 0)] = np.nan
+    dips = np.nan_to_num(1 - profile[:, 3:6].min(axis=1) / lower).clip(0, 1)
+
+    rim = np.flatnonzero((dips > RIM[0]) & (dips < RIM[1]))
+    across = [Rays(rays.points[rim], np.tile(axis, (len(rim), 1)), rays.units[rim]) for axis in np.eye(3)]
+    gradients = np.column_stack([np.diff(line.profile(grey, [-0.5, 0.5])) for line in across])
+    normals = faces.normals[rim] * steps / rays.units[rim, None]
+    steepness = np.zeros((len(dips), 2))
+    steepness[rim] = np.column_stack([np.linalg.norm(np.cross(gradients, normals), axis=1) / lower[rim], rim >= 0])
+
+    keys, weights = pair_keys(faces.owners, faces.others), (faces.areas * np.exp(-((dips / RIM[0]) ** 2)))[:, None]
+    onward = faces.normals * np.sign(faces.others - faces.owners)[:, None]
+    sums = np.column_stack([steepness, weights, weights * (faces.points + corner), weights * onward])
+    return histogram(keys, dips, faces.areas / 2, RIM[0]), Keyed.of(keys, sums), shared[dips < FLAT]
+
+
+def find_contacts(dips: Keyed, rims: Keyed, slope: float) -> Contacts:
+    steepness, rim_faces, weights = rims.values[:, :3].T
+    limits = np.interp(np.nan_to_num(steepness / np.maximum(rim_faces, 1) / slope), *WEDGES)
+    keys, depths, areas = bins_of(dips)
+    pairs = np.searchsorted(rims.keys, keys)
+    areas = np.bincount(pairs, areas * (depths <= limits[pairs]), len(limits))
+    found, normals = areas > 0, rims.values[:, 6:]
+    normals = normals / np.maximum(np.linalg.norm(normals, axis=1, keepdims=True), 1e-300)
+    return Contacts(rims.keys[found], areas[found], rims.values[found, 3:6] / weights[found, None], normals[found])

@@ -1,0 +1,109 @@
+"""The passes over a label map's voxels, each made when something first needs it, and once."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from volseg.core.labelmap import LabelMap
+from volseg.measure import boundary, feret, moments, voids
+from volseg.measure.contacts import Contacts, find_contacts
+from volseg.measure.fibres import fibre_lengths
+from volseg.measure.gaps import narrowest_gaps
+from volseg.measure.keyed import Keyed, are_near, bins_of, quantiles
+from volseg.measure.levels import Levels, find_levels
+from volseg.measure.thickness import local_thickness
+from volseg.measure.voxels import Voxels
+from volseg.workspace.blocks import Store
+
+
+class Measures:
+    """Arrays have one row for each structure. Pairs are keyed by the structures' places in the list, from 1.
+
+    It holds the voxels and not the label map, so that a label map is freed as soon as its last user lets go.
+    """
+
+    def __init__(self, labelmap: LabelMap) -> None:
+        self.voxels, self.workspace, self.grid = Voxels.of(labelmap), labelmap.workspace, labelmap.grid
+        self.rows = np.arange(len(labelmap)) + 1
+        self.volumes = np.array([s.voxels for s in labelmap.structures], np.int64) * self.grid.voxel_volume
+
+    @cached_property
+    def moments(self) -> moments.Moments:
+        return moments.find_moments(self.voxels, self.workspace)
+
+    @cached_property
+    def intensities(self) -> tuple[np.ndarray, np.ndarray]:
+        return moments.intensities(self.voxels, self.workspace)
+
+    @cached_property
+    def axes(self) -> tuple[np.ndarray, np.ndarray]:
+        """The lengths (n, 3), rising, and the directions (n, xyz, 3) of the ellipsoid with the same second moments."""
+        to_space = self.grid.affine[:3, 2::-1]
+        variances, directions = np.linalg.eigh(to_space @ self.moments.covariances @ to_space.T)
+        leading = np.take_along_axis(directions, np.abs(directions).argmax(axis=1, keepdims=True), axis=1)
+        return np.sqrt(20 * variances), directions * np.sign(leading) + 0.0
+
+    @cached_property
+    def levels(self) -> Levels:
+        return find_levels(self.voxels, self.workspace)
+
+    @cached_property
+    def _traced(self) -> tuple[boundary.Boundary, np.ndarray]:
+        frames = feret.whitening(self.moments.covariances * np.outer(self.grid.steps, self.grid.steps))
+        return boundary.trace(self.voxels, self.levels, frames, self.workspace)
+
+    @property
+    def areas(self) -> np.ndarray:
+        return self._traced[0].areas.values[:, 0]
+
+    @property
+    def cut(self) -> np.ndarray:
+        return self._traced[0].areas.values[:, 1] > 0
+
+    @property
+    def ferets(self) -> np.ndarray:
+        """The greatest and the least width."""
+        return self._traced[1]
+
+    @cached_property
+    def contacts(self) -> Contacts:
+        return find_contacts(self._traced[0].dips, self._traced[0].rims, self.levels.slope)
+
+    @cached_property
+    def gaps(self) -> Keyed:
+        return narrowest_gaps(self.voxels, self._traced[0].gaps, self.contacts.keys, self.workspace)
+
+    @cached_property
+    def joint_spaces(self) -> Keyed:
+        keys, medians = quantiles(*bins_of(self._traced[0].gaps), [0.5])
+        return self.near(Keyed(keys, medians[:, 0]))
+
+    def near(self, gaps: Keyed) -> Keyed:
+        return gaps.where(are_near(gaps, np.r_[0, self.volumes], self.grid.steps))
+
+    @cached_property
+    def fibre_lengths(self) -> np.ndarray:
+        return fibre_lengths(self.voxels, self.moments, self.areas, self.workspace)
+
+    @cached_property
+    def voids(self) -> voids.Voids:
+        return voids.find_voids(self.voxels, self.levels, self.moments, self.workspace)
+
+    @cached_property
+    def void_depths(self) -> np.ndarray:
+        return voids.void_depths(self.voxels, self.levels, self.voids, self.areas, self.workspace)
+
+    @cached_property
+    def thickness(self) -> tuple[Store, np.ndarray]:
+        return local_thickness(self.voxels, self.levels, self.workspace)
+
+    @cached_property
+    def _gap_map(self) -> Store:
+        return boundary.gap_map(self.voxels, self.levels, self.workspace)
+
+    def map(self, name: str) -> Any:
+        """Thickness or gap, in voxels of the finest spacing, which half precision holds. 0 is no value."""
+        return self.thickness[0] if name == "thickness" else self._gap_map
