@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from os import PathLike
@@ -11,9 +11,13 @@ from typing import Any
 import numpy as np
 
 from volseg.core.errors import VolsegError
+from volseg.core.volume import Grid, Volume
 from volseg.evidence import narrowing
 from volseg.evidence.even.materials import EvenMaterials
-from volseg.evidence.kinds import choose_kind
+from volseg.evidence.kinds import Choice, choose_kind
+from volseg.evidence.probability import ProbabilityMap
+from volseg.evidence.protocol import Evidence
+from volseg.features.no_data import PartlyMeasured, measured
 from volseg.features.samples import Weights
 from volseg.features.subsample import take_subsample
 from volseg.io.staging import copied, staged
@@ -39,6 +43,9 @@ def segment(
     structures: int | None = None,
     level: float | None = None,
     seeds: Seeds | str | PathLike[str] | None = None,
+    kind: str | None = None,
+    probability: Any = None,
+    evidence: Evidence | Callable[[Volume, Workspace], Evidence] | None = None,
     material: narrowing.Which | Sequence[narrowing.Which] | None = None,
     intensity: tuple[float, float] | None = None,
     mask: Any = None,
@@ -66,6 +73,12 @@ def segment(
         level that survives longest.
     seeds
         Priors: `Seeds`, or the path of a seeds file, of 3D Slicer markups or of painted strokes.
+    kind
+        Which evidence to use, in place of the guess: "materials", "ct" or "mri".
+    probability
+        Or a map, on the scan's grid, of the probability that a voxel is in a structure: a path or an array.
+    evidence
+        Or your own `volseg.evidence.Evidence`, or a class or function that makes it of `(volume, workspace)`.
     material
         What to separate, in place of every solid material: numbers, names, "dark" or "bright".
     intensity
@@ -96,6 +109,8 @@ def segment(
     True
     """
     check_level(structures, level)
+    if sum(given is not None for given in (kind, probability, evidence)) > 1:
+        raise VolsegError("give a kind, a probability map or your own evidence, but only one of them")
     _check(material, intensity, box, smallest, weights, by, method, threads)
     scheduler = scheduler_of(scan) if scheduler is None else scheduler
     with thread_limit(threads):
@@ -105,19 +120,21 @@ def segment(
     workspace = open_workspace(volume.array, scratch, scheduler, threads, progress)
     mask = None if mask is None else copied(open_mask(mask, volume, lazy=not workspace.in_memory), workspace)
     volume = staged(volume, workspace)
-    region, feature_weights = Region(mask, box), Weights(*map(float, weights))
+    if probability is not None:
+        evidence = partial(ProbabilityMap, staged(_as_map(probability, volume, workspace), workspace).array)
 
-    evidence = choose_kind(volume, workspace).prepare()
-    subsample = take_subsample(evidence.volume, evidence.prior.smoothing, workspace)
-    plain = EvenMaterials(evidence.volume, evidence.materials, evidence.prior.smoothing)
-    if intensity is not None:
-        evidence = narrowing.with_range(
-            evidence if isinstance(evidence, EvenMaterials) else plain, subsample, *intensity
-        )
-    wanted = narrowing.usual(evidence, by == "material") if material is None else narrowing.named(evidence, material)
-    scope = Scope(evidence, wanted, region, feature_weights)
+    scan, notes = measured(volume, workspace)
+    choice = choose_kind(scan, workspace, kind) if evidence is None else _own(evidence, probability, scan, workspace)
+    found = choice.prepare()
+    if isinstance(scan, PartlyMeasured) and len(found.materials) == 1 and evidence is None:
+        # Nothing but the specimen was kept, so the fill is its background.
+        scan, notes = Volume(scan.array, scan.grid, scan.modality), notes[:-1]
+        found = (choice := choose_kind(scan, workspace, kind)).prepare()
+    region = Region(mask, box, scan.missing if isinstance(scan, PartlyMeasured) else None)
+    scope = _scope(found, material, intensity, by == "material", workspace)
+    scope = replace(scope, region=region, weights=Weights(*map(float, weights)))
 
-    run = Run(volume, subsample.histogram(), workspace, by == "material")
+    run = Run(volume, workspace, choice.kind, choice.reason, notes, by == "material")
     partitioner = Partitioner(scope)
     level = priors.level if level is None and structures is None else level
     if by == "material":
@@ -127,12 +144,49 @@ def segment(
         cuts, level = refit(level or 0.0, structures)
         run = replace(run, refit=refit)
     else:
-        cuts = Cuts(
-            replace(separate(scope, workspace), second_opinion=None if isinstance(evidence, EvenMaterials) else plain),
-            smallest,
-        )
+        # A seed in no structure says that the evidence has missed one, so intensity alone is asked for its body.
+        plain = EvenMaterials(found.volume, found.materials, found.prior.smoothing)
+        rising = len(found.materials) > 1 and (np.diff(plain.levels) > 0).all()
+        second_opinion = plain if rising and not isinstance(found, EvenMaterials) else None
+        cuts = Cuts(replace(separate(scope, workspace), second_opinion=second_opinion), smallest)
     result = Segmentation(run, cuts.with_seeds(priors), replace(priors, level=float(level or 0.0)))
     return result if structures in (None, len(result)) else result.at(structures)
+
+
+def _as_map(probability: Any, volume: Volume, workspace: Workspace) -> Volume:
+    """Tools often drop a header, so only a map that has a voxel size of its own must lie on the scan."""
+    given = as_any_volume(probability, None, lazy=not workspace.in_memory)
+    placed = given.grid.spacing_known and given.grid != Grid(given.grid.shape)
+    if (placed or given.grid.shape != volume.grid.shape) and (difference := given.grid.difference(volume.grid)):
+        raise VolsegError(f"the probability map does not lie on the scan's grid: {difference}")
+    return given
+
+
+def _own(evidence: Any, probability: Any, scan: Volume, workspace: Workspace) -> Choice:
+    def prepare() -> Evidence:
+        made = evidence(scan, workspace) if callable(evidence) else evidence
+        if not isinstance(made, Evidence):
+            raise VolsegError(f"evidence needs volume, materials, prior and cues, and {type(made).__name__} lacks some")
+        if made.volume.grid.shape != scan.grid.shape:
+            raise VolsegError(f"the evidence is of shape {made.volume.grid.shape}, but the scan of {scan.grid.shape}")
+        return made
+
+    return Choice("own" if probability is None else "probability", "it was given", prepare)
+
+
+def _scope(
+    evidence: Evidence, material: Any, intensity: tuple[float, float] | None, with_context: bool, workspace: Workspace
+) -> Scope:
+    """What some evidence is asked for."""
+    if material is not None:
+        return Scope(evidence, narrowing.named(evidence, material))
+    if intensity is None:
+        return Scope(evidence, narrowing.usual(evidence, with_context))
+    if not isinstance(evidence, EvenMaterials):
+        return Scope(evidence, narrowing.in_range(evidence, *intensity), intensity=intensity)
+    # Even materials are nothing but ranges of intensity.
+    ranged = narrowing.with_range(evidence, take_subsample(evidence.volume, evidence.smoothing, workspace), *intensity)
+    return Scope(ranged, narrowing.usual(ranged))
 
 
 def _granules(

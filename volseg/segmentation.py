@@ -19,11 +19,11 @@ from volseg.core.seeds import BACKGROUND, Seed, tidy_name
 from volseg.core.volume import Box, Volume
 from volseg.evidence.narrowing import usual
 from volseg.features.basins import Basins
-from volseg.features.subsample import Histogram
+from volseg.features.subsample import Histogram, take_subsample
 from volseg.labelmap import LabelMap
 from volseg.seeds import Seeds, as_seeds
 from volseg.separate.cuts import Cuts
-from volseg.separate.graph import MASS
+from volseg.separate.graph import MASS, VOXELS
 from volseg.separate.scope import Scope
 from volseg.workspace.blocks import Store, Workspace, tiles
 from volseg.workspace.lazy import as_array
@@ -41,8 +41,10 @@ class Run:
     """
 
     volume: Volume
-    histogram: Histogram
     workspace: Workspace
+    kind: str
+    reason: str
+    notes: tuple[str, ...] = ()
     by_material: bool = False
     refit: Callable[[float, int | None], tuple[Cuts, float]] | None = None
 
@@ -56,6 +58,8 @@ class Segmentation(LabelMap, Correctable):
         Where the tree is cut: 0 is the level that survives longest, more is coarser.
     seeds
         Every prior and correction so far. Passing them to `segment` gives the same labels again.
+    kind, reason
+        Which evidence was used, and why.
     notes
         What the user should know about the result, one sentence each.
     """
@@ -63,23 +67,19 @@ class Segmentation(LabelMap, Correctable):
     volume: Volume
     seeds: Seeds
 
-    def __init__(self, run: Run, cuts: Cuts, seeds: Seeds, notes: Sequence[str] = ()) -> None:
+    def __init__(self, run: Run, cuts: Cuts, seeds: Seeds) -> None:
         self._run, self._cuts, self._cut = run, cuts, cuts.at(seeds.level)
         self.volume, self.grid, self.workspace, self.level = run.volume, run.volume.grid, run.workspace, seeds.level
         self.seeds = replace(seeds, grid=self.grid)
-        if (region := self._scope.region).mask is not None or region.limits is not None:
+        if not (region := self._scope.region).is_everything:
             self.region = partial(region.inside, self.grid)
         cut = self._cut
         materials = [self.material_names[number] for number in cut.materials.tolist()]
-        self.structures = [
-            Structure(
-                label, name or (material if run.by_material else f"structure {label}"), voxels, material, survival
-            )
-            for label, name, voxels, material, survival in zip(
-                count(1), cut.names, cut.voxels.tolist(), materials, cut.survivals.tolist()
-            )
-        ]
-        self.notes = (*seeds.notes, *notes)
+        plain = materials if run.by_material else [f"structure {k + 1}" for k in range(len(materials))]
+        taken = set(cut.names)  # a correction renumbers, so a name that was free may be a number's by now
+        names = [name or (own + " (unnamed)" * (own in taken)) for name, own in zip(cut.names, plain, strict=True)]
+        self.structures = list(map(Structure, count(1), names, cut.voxels.tolist(), materials, cut.survivals.tolist()))
+        self.kind, self.reason, self.notes = run.kind, run.reason, (*run.notes, *seeds.notes)
         if not self.structures:
             blank = len(self.material_levels) == 1
             self.notes += ("No structures found" + (": the scan is blank, or one even material." if blank else "."),)
@@ -119,10 +119,11 @@ class Segmentation(LabelMap, Correctable):
         flesh = [k for k, material in enumerate(scope.evidence.materials) if material.context and k not in asked]
         return np.isin(self.materials, flesh) if flesh else None
 
-    @property
+    @cached_property
     def histogram(self) -> Histogram:
         """The intensity-gradient histogram that the materials were found in."""
-        return self._run.histogram
+        evidence = self._scope.evidence
+        return take_subsample(evidence.volume, evidence.prior.smoothing, self.workspace).histogram()
 
     def in_memory(self) -> Segmentation:
         if (held := super().in_memory()) is not self:
@@ -142,12 +143,12 @@ class Segmentation(LabelMap, Correctable):
 
     @property
     def surviving(self) -> tuple[float, float]:
-        """The levels round 0 over which the default partition lasts."""
-        ranges = self._cuts.hierarchy.ranges
-        if not len(ranges) or not self._scope.wanted:
+        """The levels round 0 over which the default partition lasts, on average over the groups that touch."""
+        ranges, voxels = self._cuts.unseeded.hierarchy.ranges, self._cuts.unseeded.separation.graph.sums[:, VOXELS]
+        if not len(ranges) or not voxels.any():
             return 0.0, 0.0
-        low, chosen, high = ranges[list(self._scope.wanted)].T
-        return float((low - chosen).max()), float((high - chosen).min())
+        low, _, high = np.average(ranges - ranges[:, [1]], axis=0, weights=voxels).tolist()
+        return low, high
 
     def at(self, structures: int | None = None, level: float | None = None) -> Segmentation:
         """The same tree cut at another level, or where it comes nearest to a number of structures."""
@@ -206,7 +207,7 @@ class Segmentation(LabelMap, Correctable):
         """A name for these structures that would neither remove them nor join them to another."""
         if (name := tidy_name(name)) == BACKGROUND:
             raise VolsegError(f"the name {name!r} is kept for what is removed")
-        if any(seeded == name and k not in labels for k, seeded in enumerate(self._cut.names, 1)):
+        if any(other.name == name and other.label not in labels for other in self.structures):
             raise VolsegError(f"another structure is called {name!r}; merge the two if they are one")
         return name
 
@@ -216,7 +217,9 @@ class Segmentation(LabelMap, Correctable):
         points = [seed._replace(name=name) if seed.name in old else seed for seed in self.seeds.points]
         for label in labels:
             if self._cut.names[label - 1] is None:
-                heaviest = (separation.graph.sums[:, MASS] * (self._cut.labels == label)).argmax()
+                heaviest = (
+                    separation.graph.sums[:, MASS] * (self._cut.labels == label) * (separation.graph.labelled > 0)
+                ).argmax()
                 points.append(Seed(name, _as_point(self.grid.to_points(separation.basins.peaks[heaviest]))))
         return self.with_seeds(Seeds(tuple(points)))
 

@@ -162,3 +162,31 @@ def test_a_scrap_between_two_names_does_not_join_them_at_a_coarser_level():
     tree = arrange(graph, scope, 30, np.array([-1, 1, -1, 2]), np.ones((2, 3))).tree
     _, first, scrap, second = tree.cut(len(tree.heights))
     assert first == scrap != second
+
+
+@pytest.mark.parametrize("radius", [0, 2.5, 4])
+def test_a_split_between_a_speck_and_its_bone_takes_the_speck(radius, scanned, ball):
+    shape = (44, 44, 120)
+    bone = ball(shape, (22, 22, 24), 18) | ball(shape, (22, 22, 90), 18)
+    bone[14:31, 14:31, 24:90] = True
+    speck = ball(shape, (22, 22, 107 + radius), radius)
+    speck[21:24, 21:24, 105 : 114 - 6 * bool(radius)] = True  # with no radius, a spur
+    result = volseg.segment(scanned(200.0 * (bone | speck))).at(structures=1)
+    for far in (24, 90):
+        parted = result.split((far, 22, 22), (107 + radius if radius else 112, 22, 22))
+        assert parted.structures[1].voxels < 2 * speck.sum() + 50
+
+
+def test_a_split_within_one_basin_follows_the_image(scanned):
+    wedge = np.zeros((30, 30, 60))
+    wedge[4:26, 4:26, 4:26] = wedge[13:17, 13:17, 26:56] = 200
+    result = volseg.segment(scanned(wedge))
+    labels = result.split((6, 15, 15), (30, 15, 15)).labels
+    assert (labels[5:25, 5:25, 5:22] == 1).all()  # though much of the cube is nearer to the second seed
+    assert labels[15, 15, 50] == 2
+
+
+def test_no_two_structures_have_one_name(beads):
+    with pytest.raises(VolsegError, match="another structure is called 'structure 2'"):
+        beads.rename(1, "structure 2")
+    assert len({s.name for s in beads.with_seeds(seeds(("structure 2", 16))).structures}) == 3

@@ -177,3 +177,33 @@ def test_the_real_engine(real_data, overlaps):
     result = volseg.segment(real_data / "scans/engine.nii.gz")
     assert len(result) == 7
     assert overlaps(truth * (truth != 255), result.labels * (truth != 255)).min() > 0.6
+
+
+def _profiles():
+    z, y, x = np.indices((56, 50, 50)) - np.reshape([28, 25, 25], (3, 1, 1, 1))
+    bar, radius = (abs(z) < 24) & (abs(y) < 20) & (abs(x) < 17), np.hypot(y, x)
+    return {
+        "I": bar & ((abs(y) > 14) | (abs(x) < 4)),
+        "H": bar & ((abs(x) > 12) | (abs(y) < 3)),
+        "T": bar & ((y > 13) | (abs(x) < 3)),
+        "L": bar & ((y > 12) | (x > 10)),
+        "cross": bar & ((abs(y) < 3) | (abs(x) < 3)),
+        "tube": bar & (abs(radius - 14) < 2.5),
+        "box section": bar & ((abs(y) > 14) | (abs(x) > 11)),
+        "three rods": bar & ((radius < 5) | (np.hypot(z, y) < 5) | (np.hypot(z, x) < 5)),
+        "spool": bar & ((radius < 6) | (abs(z) > 17) & (radius < 16)),
+    }
+
+
+@pytest.mark.parametrize("name", _profiles())
+def test_a_plain_solid_is_one_structure(name, scanned):
+    solid = _profiles()[name]
+    assert len(volseg.segment(scanned(20 + 180.0 * solid, 0.7))) == len(volseg.segment(solid.astype("u1"))) == 1
+
+
+@pytest.mark.parametrize("apart", [12, 16, 19])
+def test_a_distant_pack_does_not_change_a_cut(apart, pack, scanned, ball):
+    shape = (48, 110, 50)
+    pair = scanned(40 + 120 * (ball(shape, (24, 40, 25), 10) | ball(shape, (24, 40 + apart, 25), 10)), noise=6)
+    beside = volseg.segment(np.concatenate([pair, pack[0][..., :60]], axis=2))
+    assert len(np.unique(beside.labels[..., :48])) - 1 == len(volseg.segment(pair))

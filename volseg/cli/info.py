@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from volseg.cli.scan_options import scan_options
+from volseg.cli.segment_options import start_numba
 from volseg.cli.streams import decoders_muted
 
 if TYPE_CHECKING:
@@ -60,7 +61,21 @@ def _facts(volume: Volume) -> dict[str, Any]:
         "bytes": math.prod(grid.shape) * volume.array.dtype.itemsize,
         "range": (volume.array.min().item(), volume.array.max().item()) if volume.in_memory else None,
         "notes": volume.notes,
-    }
+    } | _kind(volume)
+
+
+def _kind(volume: Volume) -> dict[str, Any]:
+    """The evidence that `segment` would take, and what it would leave out as no data."""
+    if not volume.in_memory:
+        return {"kind": None, "reason": "the scan is too large to be read here; a run prints it"}
+    start_numba()
+    from volseg.evidence.kinds import choose_kind
+    from volseg.features.no_data import measured
+    from volseg.workspace.blocks import Workspace
+
+    scan, notes = measured(volume, workspace := Workspace())
+    kind, reason, _ = choose_kind(scan, workspace)
+    return {"kind": kind, "reason": reason, "notes": volume.notes + notes}
 
 
 def _text(facts: dict[str, Any]) -> str:
@@ -76,6 +91,7 @@ def _text(facts: dict[str, Any]) -> str:
         "Size": f"{by(facts['size'])} voxels of {facts['dtype']}, {facts['bytes'] / 1e6:,.1f} MB",
         "Voxel size": f"{by(facts['spacing'])} mm" if facts["spacing_known"] else "unknown",
         "Intensities": intensities,
+        "Kind": f"{facts['kind'] or 'not known'}, since {facts['reason']}",
     }
     if facts["spacing_known"]:
         rows["Extent"] = by([n * size for n, size in zip(facts["size"], facts["spacing"], strict=True)]) + " mm"

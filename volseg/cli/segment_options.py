@@ -25,7 +25,7 @@ COMPILING = "Compiling for this computer. That takes about 15 s, on the first ru
 PLACEHOLDER = "{scan}"
 LOAD_KEYS = ("spacing", "series", "frame", "shape", "dtype")
 SEGMENT_KEYS = (
-    *("structures", "level", "seeds", "material", "intensity", "mask", "box"),
+    *("structures", "level", "seeds", "kind", "probability", "material", "intensity", "mask", "box"),
     *("smallest", "weights", "by", "method", "threads", "scratch", "scheduler"),
 )
 
@@ -68,6 +68,12 @@ _OPTIONS = (
     click.option("--structures", type=click.IntRange(1), metavar="N", help="Cut the tree where it gives N structures."),
     click.option("--level", type=float, metavar="L", help="Finer (down to about -4) or coarser (up to 4) than 0."),
     click.option("--seeds", type=_FILE, help="Named points: volseg JSON, 3D Slicer markups or painted labels."),
+    click.option(
+        "--kind", metavar="KIND", help="The evidence: materials, ct or mri.  [default: a guess, which is printed]"
+    ),
+    click.option(
+        "--probability", type=_FILE, help="Separate where this map, from ilastik or a network, is above a half."
+    ),
     click.option(
         "--material",
         multiple=True,
@@ -113,7 +119,7 @@ def running_options(command: Command) -> Command:
 
 def input_files(options: Mapping[str, Any]) -> list[str]:
     """The files that these options read."""
-    return [options[key] for key in ("seeds", "mask") if options[key]]
+    return [options[key] for key in ("seeds", "mask", "probability") if options[key]]
 
 
 def load_scan(path: str, options: Mapping[str, Any], outputs: Sequence[str] = ()) -> Volume:
@@ -136,17 +142,18 @@ def segment_scan(volume: Volume, options: Mapping[str, Any], outputs: Sequence[s
     if not volume.in_memory:
         given.setdefault("scratch", Path(outputs[0]).parent if outputs else None)
         say("Working a block at a time, with scratch files on disk.", options)
-    _start_numba()
+    start_numba()
     with ExitStack() as open_bar, on_compiling(lambda: say(COMPILING, options)):
         progress = _Bars(open_bar) if sys.stderr.isatty() and not options["quiet"] else None
         segmentation = volseg.segment(volume, progress=progress, **given)
+    say(f"Kind: {segmentation.kind}, since {segmentation.reason}.", options)
     for note in segmentation.volume.notes + segmentation.notes:
         if note not in volume.notes:
             say(note, options)
     return segmentation
 
 
-def _start_numba() -> None:
+def start_numba() -> None:
     """Import numba's array functions without its look for BLAS, which no kernel uses and which takes 0.2 s."""
     blas = "scipy.linalg.cython_blas"
     if blas not in sys.modules:

@@ -31,3 +31,22 @@ def longest_survival(
     stops = np.searchsorted(changed, changed + tolerance, side="right")
     start = int(((edges[stops] - edges[:-1]) * (1 if worth is None else worth[first : last + 1])).argmax())
     return float(edges[start]), float(edges[stops[start]])
+
+
+def longest_survivals(
+    groups: np.ndarray, heights: np.ndarray, count: int, low: float, high: float, tolerance: float, few: float
+) -> np.ndarray:
+    """For each of `count` trees, the two ends of the range in which its partition lasts longest.
+
+    `groups` says which tree each join belongs to. A partition into more clusters has more joins to outlast, so it
+    counts for the root of their number, once that is past `few`: or one lump of everything would always win.
+    """
+    groups, starts = np.r_[np.arange(count), groups], np.r_[np.full(count, low), heights.clip(low, high)]
+    order = np.lexsort((starts, groups))
+    groups, starts, first = groups[order], starts[order], order < count
+    clusters = np.bincount(groups).cumsum()[groups] - np.arange(len(groups))
+    changed = np.cumsum(np.where(first, 1, 1 / (clusters + 1)))
+    ends = np.where(clusters > 1, np.roll(starts, -1), high)
+    stops = ends[np.searchsorted(changed, changed + tolerance, side="right") - 1]
+    best = np.lexsort(((starts - stops) * np.sqrt(1 + (clusters - 1) ** 2 / (clusters + few)), groups))[first]
+    return np.column_stack([starts[best], stops[best]])

@@ -37,9 +37,9 @@ def named(evidence: Evidence, wanted: Which | Sequence[Which]) -> tuple[int, ...
 
 
 def in_range(evidence: Evidence, low: float, high: float) -> tuple[int, ...]:
-    """The materials whose levels lie in a range of intensities, or else the usual ones."""
+    """The materials to seek a range of intensities in: the usual ones, unless only others have their level in it."""
     inside = tuple(k for k, material in enumerate(evidence.materials) if low <= material.level <= high)
-    return inside or usual(evidence)
+    return tuple(k for k in inside if k in usual(evidence)) or inside or usual(evidence)
 
 
 def with_range(evidence: EvenMaterials, subsample: Subsample, low: float, high: float) -> EvenMaterials:

@@ -132,7 +132,7 @@ class Evidence(Protocol):
 
     @property
     def materials(self) -> Sequence[Material]:
-        """The background first, and then by rising level. At most 127."""
+        """The background first, and the others by rising level. At most 127."""
 
     @property
     def prior(self) -> Prior: ...

@@ -87,6 +87,17 @@ def _step(width: float, stretch: float) -> float:
     return max(1.0, width * stretch)
 
 
+def bends(intensity: np.ndarray, valleys: Valleys, aspect: np.ndarray, length: float) -> np.ndarray:
+    """How far the intensity falls `length` voxels along each crease: 0 if it runs straight, more round a contact."""
+    flat, strides = intensity.reshape(-1), filters.strides(intensity)
+    uphill = (flat[valleys.voxels[:, None] + strides] - flat[valleys.voxels[:, None] - strides]) / aspect
+    along = np.cross(valleys.normals, uphill)
+    along = np.round(along * length / (np.linalg.norm(along, axis=1, keepdims=True) + 1e-30) / aspect).astype(int)
+    at = np.column_stack(np.unravel_index(valleys.voxels, intensity.shape))
+    ahead, behind = (np.ravel_multi_index(tuple((at + k * along).T), intensity.shape, "clip") for k in (1, -1))
+    return flat[valleys.voxels] - (flat[ahead] + flat[behind]) / 2
+
+
 def spread(intensity: np.ndarray, valleys: Valleys, votes: np.ndarray, aspect: np.ndarray, length: float) -> np.ndarray:
     """Let each valley vote along a fan of rays in its own plane, the way that it closes.
 

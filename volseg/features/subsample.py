@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from volseg.core.volume import Box, Volume
 from volseg.features import filters
+from volseg.features.no_data import PartlyMeasured
 from volseg.features.samples import extract
 from volseg.workspace.blocks import Workspace, corner, extent, grown, read, tiles
 
@@ -30,9 +31,11 @@ class Histogram(NamedTuple):
 class Subsample(NamedTuple):
     """Samples from all over a scan, as flat arrays.
 
-    `laplacian` is in voxels, `rim` marks those on the border, and `step` is the finest spacing.
+    `values` are the voxels as they are, `laplacian` is in voxels, `rim` marks those on the border, and `step` is
+    the finest spacing.
     """
 
+    values: np.ndarray
     intensity: np.ndarray
     gradient: np.ndarray
     laplacian: np.ndarray
@@ -59,19 +62,18 @@ class Subsample(NamedTuple):
 
 
 def take_subsample(volume: Volume, smoothing: float, workspace: Workspace) -> Subsample:
-    """Sample a scan, leaving out any padding round its field of view."""
+    """Sample a scan, leaving out what lies outside its field of view, with the blur of that edge."""
     patches = tiles(volume.grid.shape, PATCH)
     if len(patches) > MOST_PATCHES:
         patches = [patches[k] for k in np.sort(np.random.default_rng(0).choice(len(patches), MOST_PATCHES, False))]
     share = min(1.0, SAMPLES / min(np.prod(volume.grid.shape, dtype=float), MOST_PATCHES * PATCH**3))
-    parts = workspace.map("Sampling", partial(_sample, volume, smoothing, share, _padding(volume)), patches)
-    intensity, gradient, laplacian, rim = map(np.concatenate, zip(*parts, strict=True))
-    return Subsample(intensity, gradient, laplacian, rim, min(volume.grid.spacing))
+    parts = workspace.map("Sampling", partial(_sample, volume, smoothing, share), patches)
+    if not any(len(part[0]) for part in parts):  # the field of view is all edge
+        return take_subsample(Volume(volume.array, volume.grid), smoothing, workspace)
+    return Subsample._make([*map(np.concatenate, zip(*parts, strict=True)), min(volume.grid.spacing)])
 
 
-def _sample(
-    volume: Volume, smoothing: float, share: float, padding: np.ndarray | None, box: Box
-) -> tuple[np.ndarray, ...]:
+def _sample(volume: Volume, smoothing: float, share: float, box: Box) -> tuple[np.ndarray, ...]:
     samples = extract(volume, outer := grown(box, 1), smoothing)
     size = int(np.prod(extent(box)))
     # At random, since a lattice would fall in step with machined faces.
@@ -81,18 +83,16 @@ def _sample(
     rim = np.zeros(len(picked), bool)
     for index, length in zip((z, y, x), volume.grid.shape, strict=True):
         rim |= (index == 0) | (index == length - 1)
-    keep = slice(None) if padding is None else ~padding[y, x]
+    keep: Any = slice(None)
+    if isinstance(volume, PartlyMeasured):
+        sigma = (smoothing + 0.5) / volume.grid.aspect
+        if (missing := volume.missing(wide := grown(box, filters.reach(sigma)))).any():
+            keep = filters.smooth(missing.astype(np.float32), sigma)[tuple(voxels - corner(wide)[:, None])] == 0
     at = tuple(voxels[:, keep] - corner(outer)[:, None])
-    return samples.intensity[at], samples.gradient[at], filters.laplacian(samples.intensity)[at], rim[keep]
-
-
-def _padding(volume: Volume) -> np.ndarray | None:
-    """The corners of a slice that lie outside the reconstructed circle, with the blur that they cast, or None."""
-    depth, height, width = volume.grid.shape
-    y, x = np.ogrid[-1 : 1 : height * 1j, -1 : 1 : width * 1j]  # type: ignore[misc]
-    radius, margin = np.hypot(y, x), 8 / min(height, width)
-    plane = read(volume.array, (slice(depth // 2, depth // 2 + 1), slice(0, height), slice(0, width)))[0]
-    blank = plane == plane[0, 0]
-    corners, ring = blank[radius > 1 + margin], blank[(radius < 1 - margin) & (radius > 0.8 - margin)]
-    padded = corners.size and ring.size and corners.all() and ring.mean() < 0.02
-    return radius > 1 - margin if padded else None
+    return (
+        read(volume.array, outer)[at],
+        samples.intensity[at],
+        samples.gradient[at],
+        filters.laplacian(samples.intensity)[at],
+        rim[keep],
+    )

@@ -123,6 +123,6 @@ def _repaired(array: Lazy, modality: str | None, workspace: Workspace) -> tuple[
 def _inspect(array: Lazy, lines: list[np.ndarray], box: Box) -> tuple[int, float, float, np.ndarray]:
     """A block's count of voxels that are not finite, the range of the others, and its part of the sample."""
     values = array[box]
-    finite = values if (known := np.isfinite(values)).all() else values[known]
+    finite = values if (known := repairs.is_measured(values)).all() else values[known]
     low, high = (float(finite.min()), float(finite.max())) if finite.size else (np.inf, -np.inf)
     return values.size - finite.size, low, high, values[sampled_part(lines, box)[1]]

@@ -10,8 +10,9 @@ from volseg.cluster.joining import UNNAMED
 from volseg.core.seeds import BACKGROUND, Seeds
 from volseg.separate.graph import VOXELS, Graph
 from volseg.separate.hierarchy import SPECK, Hierarchy, arrange, unjoined
-from volseg.separate.seeding import apply_seeds, without_fringe_links
+from volseg.separate.seeding import apply_seeds
 from volseg.separate.separation import Separation
+from volseg.separate.specks import without_speck_links
 
 SUREST = 9.0
 """The greatest survival reported: beyond it a structure never changes."""
@@ -52,11 +53,15 @@ class Cuts:
         self.separation = separation
         graph = separation.graph
         if seeds and separation.joinable:
-            graph = without_fringe_links(graph, basin_names, self.unseeded.at(0.0).labels)
-        self.hierarchy = self._arrange(graph, basin_names)
+            labels = self.unseeded.at(0.0).labels
+            added = self.unseeded.separation.basins.at(separation.basins.peaks[len(labels) :])
+            graph = without_speck_links(
+                separation, basin_names, np.r_[labels, labels[added]], self.unseeded.hierarchy.raw
+            )
+        self.hierarchy: Hierarchy = self._arrange(graph, basin_names)
 
         tree, named = self.hierarchy.tree, basin_names != UNNAMED
-        self._sizes = tree.totals(separation.graph.sums[:, VOXELS] * self.hierarchy.kept)
+        self._sizes = tree.totals(separation.graph.labelled * self.hierarchy.kept)
         seeded = tree.totals(named)
         # A node holds one name at most, so the mean is that name.
         self._names = np.where(seeded > 0, tree.totals(basin_names * named) / seeded.clip(1), UNNAMED).astype(np.int64)

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from volseg.cluster.similarity import similarity
 from volseg.cluster.sums import add_links, add_rows
 from volseg.core.volume import Box
 from volseg.evidence.protocol import Bodies
 from volseg.features import filters
 from volseg.features.basins import IN_SEAM, Basins
 from volseg.features.samples import extract
+from volseg.separate import similarity
 from volseg.separate.depth import in_voxels
 from volseg.separate.fields import CERTAIN, Fields
 from volseg.separate.scope import Scope
@@ -22,7 +22,8 @@ from volseg.workspace.parallel import kernel
 
 MASS, VOXELS, DEPTH, INTENSITY, PURITY, PROBABILITY, BORDER, PHASE = 0, 10, 11, 12, 13, 14, 15, 16
 """Columns of `Graph.sums`. The nine after the mass are its moments; the others are plain sums over voxels."""
-COLUMNS = 17
+HIDDEN, COLUMNS = 17, 18
+"""The voxels that count for the shape of a body, but get no label."""
 WEIGHT, AREA = 0, 1
 """Columns of `Graph.links`."""
 
@@ -49,6 +50,10 @@ class Graph(NamedTuple):
     @property
     def materials(self) -> np.ndarray:
         return _materials(self.sums)
+
+    @property
+    def labelled(self) -> np.ndarray:
+        return self.sums[:, VOXELS] - self.sums[:, HIDDEN]
 
     def bodies(self, groups: np.ndarray, voxel_volume: float) -> Bodies:
         """What groups of basins, numbered from 0, are like."""
@@ -111,40 +116,27 @@ def piece_of(scope: Scope, box: Box, basins: np.ndarray, rows: np.ndarray, field
     boxes = np.full((len(basins), 6), np.iinfo(np.int32).max, np.int32)
     if not rows.any():
         return Piece(basins[:0], sums[:0], boxes[:0], np.zeros((0, 2), np.int32), np.zeros((0, 2), np.float32))
-    grid, weights, (phase, purity, probability, depth) = scope.grid, scope.weights, map(np.asarray, fields)
+    grid, (phase, purity, probability, depth) = scope.grid, map(np.asarray, fields)
     phase = phase & ~IN_SEAM
     samples = extract(
         scope.evidence.volume, tuple(slice(s.start, s.stop + 1) for s in box), scope.evidence.prior.smoothing
     )
     root = in_voxels(depth)
-    density = np.maximum(root - 0.5, 0.5) ** weights.position * (purity * np.float32(1 / 255))
+    mass = similarity.within_body(root, purity, scope.weights)
     last = np.array(grid.shape) - 1
     _add_voxels(
-        rows, density, root, samples.intensity, purity, probability, phase, corner(box), last, grid.aspect, sums, boxes
+        rows, mass, root, samples.intensity, purity, probability, phase, corner(box), last, grid.aspect, sums, boxes
     )
 
     core = np.zeros(rows.shape, bool)
     core[:-1, :-1, :-1] = rows[:-1, :-1, :-1] > 0
     flat, strides = rows.reshape(-1), filters.strides(rows)
     faces = [np.flatnonzero(core.reshape(-1)[:-s] & (flat[s:] != flat[:-s]) & (flat[s:] > 0)) for s in strides]
-    pairs, links = _weigh_faces(
-        np.concatenate(faces),
-        np.repeat(np.arange(3), [len(along) for along in faces]),
-        strides,
-        grid.aspect.prod() / grid.aspect,
-        flat,
-        density.reshape(-1),
-        samples.intensity.reshape(-1),
-        samples.gradient.reshape(-1),
-        np.array(
-            [
-                weights.intensity / scope.contrast,
-                weights.gradient * min(grid.spacing) / scope.contrast,
-                weights.position,
-            ]
-        ),
-    )
-    pairs, links = add_links(pairs, links)
+    axes = np.repeat(np.arange(3), [len(along) for along in faces])
+    first = np.concatenate(faces)
+    second, areas = first + strides[axes], (grid.aspect.prod() / grid.aspect)[axes]
+    alike = similarity.across_faces(first, second, samples, mass, scope.weights, scope.contrast)
+    pairs, links = add_links(np.column_stack([flat[first], flat[second]]), np.column_stack([areas * alike, areas]))
     seen = sums[:, VOXELS] > 0
     return Piece(basins[seen], sums[seen], boxes[seen], basins[pairs], links)
 
@@ -152,7 +144,7 @@ def piece_of(scope: Scope, box: Box, basins: np.ndarray, rows: np.ndarray, field
 @kernel
 def _add_voxels(
     rows: np.ndarray,
-    density: np.ndarray,
+    masses: np.ndarray,
     depth: np.ndarray,
     intensity: np.ndarray,
     purity: np.ndarray,
@@ -178,7 +170,7 @@ def _add_voxels(
                     continue
                 mass = moment = square = deep = bright = pure = sure = 0.0
                 while i < width and rows[k, j, i] == row:
-                    x, weight = (start[2] + i) * aspect[2], density[k, j, i] * volume
+                    x, weight = (start[2] + i) * aspect[2], masses[k, j, i] * volume
                     mass, moment, square = mass + weight, moment + weight * x, square + weight * x * x
                     deep, bright, pure = deep + depth[k, j, i], bright + intensity[k, j, i], pure + purity[k, j, i]
                     sure += probability[k, j, i]
@@ -195,35 +187,3 @@ def _add_voxels(
                 limits = (iz, iy, low, -iz, -iy, -high)
                 for column in range(6):
                     boxes[row, column] = min(boxes[row, column], limits[column])
-
-
-@kernel
-def _weigh_faces(
-    voxels: np.ndarray,
-    axes: np.ndarray,
-    strides: np.ndarray,
-    areas: np.ndarray,
-    rows: np.ndarray,
-    density: np.ndarray,
-    intensity: np.ndarray,
-    gradient: np.ndarray,
-    scales: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The two basins, the similarity and the area at each face. `scales` makes the three features comparable."""
-    pairs, links = np.empty((len(voxels), 2), np.int32), np.empty((len(voxels), 2), np.float32)
-    step = scales[2] ** 2 + 1e-6
-    for face in range(len(voxels)):
-        a, area = voxels[face], areas[axes[face]]
-        b = a + strides[axes[face]]
-        # A sample's farthest neighbour is one step away, and differs from it by about its gradient.
-        scale_a, scale_b = (
-            np.sqrt(step + (scales[1] * gradient[a]) ** 2),
-            np.sqrt(step + (scales[1] * gradient[b]) ** 2),
-        )
-        apart = step + (scales[0] * (intensity[a] - intensity[b])) ** 2 + (scales[1] * (gradient[a] - gradient[b])) ** 2
-        alike = min(
-            1.0, similarity(apart, scale_a, scale_b, density[a], density[b]) * np.exp(2.0)
-        )  # 1 in even material
-        pairs[face, 0], pairs[face, 1] = rows[a], rows[b]
-        links[face, WEIGHT], links[face, AREA] = area * max(density[a], density[b]) * alike + 1e-12, area
-    return pairs, links

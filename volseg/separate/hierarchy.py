@@ -8,7 +8,7 @@ import numpy as np
 
 from volseg.cluster.joining import UNNAMED, join
 from volseg.cluster.linkage import NECK, OBSERVED, SPECKS_FIRST
-from volseg.cluster.survival import longest_survival
+from volseg.cluster.survival import longest_survivals
 from volseg.cluster.tree import MergeTree
 from volseg.evidence.protocol import Prior
 from volseg.separate.graph import AREA, VOXELS, Graph
@@ -20,6 +20,8 @@ TOLERANCE = 0.04
 """A partition survives while its number of structures changes by less than this share."""
 FINEST, COARSEST = -1.9, 4.0
 """The levels searched, in spreads from the likeliest cut. Below them nothing has joined yet, which lasts too."""
+FEW = 20
+"""A partition counts for more only as its number of structures grows past this: the flanges of a beam are no pack."""
 SPLINTER_LEVELS = 2.0
 """How far above the default level a splinter is still taken for part of its neighbour."""
 MINOR = 0.1
@@ -32,16 +34,19 @@ class Hierarchy(NamedTuple):
     Attributes
     ----------
     tree
-        The joins of the basins. Each material's surviving level is at height 0, and finite heights all differ.
+        The joins of the basins. The surviving level is at height 0, and finite heights all differ.
     kept
         Which basins are part of a structure.
-    ranges : (materials, 3)
-        The lowest, the chosen and the highest level of each material's surviving partition, before that shift.
+    ranges : (basins, 3)
+        The lowest, the chosen and the highest level of the partition that survives round each basin, before that shift.
+    raw
+        The joins as they were made, before fragments were adopted and levels shifted.
     """
 
     tree: MergeTree
     kept: np.ndarray
     ranges: np.ndarray
+    raw: MergeTree
 
 
 def arrange(
@@ -55,13 +60,12 @@ def arrange(
     shapes = np.column_stack([graph.sums[:, :VOXELS], voxels / speck])
     raw = join(graph.pairs[alike], graph.links[alike, :1], shapes, NECK, names)
 
-    pairs = raw.links()
-    joined = materials[pairs[:, 0]]
+    pairs = touching = raw.links()
     if ranges is None:
-        ranges = np.array(
-            [_surviving(raw, voxels, materials == k, joined == k, prior) for k in range(len(scope.evidence.materials))]
-        )
-    heights = np.where(raw.heights < -SPECKS_FIRST / 2, -np.inf, raw.heights - ranges[joined, 1])
+        ranges = _surviving(raw, voxels, prior)
+    else:  # seeds tie groups that are cut at different levels
+        ranges, touching = _extended(ranges, graph.pairs[alike], count, prior), raw.contacts(graph.pairs[alike])
+    heights = np.where(raw.heights < -SPECKS_FIRST / 2, -np.inf, raw.heights - ranges[touching[:, 0], 1])
     order = np.argsort(heights, kind="stable")
     pairs, heights = pairs[order], heights[order]
     default = MergeTree.from_links(count, pairs, heights)
@@ -81,32 +85,37 @@ def arrange(
     tree = MergeTree.from_links(count, pairs, heights)
     if named.any():  # nor may they tie two names
         tree = join(tree.links(), tree.heights[:, None], np.zeros((count, 1)), OBSERVED, names)
-    return Hierarchy(tree, owners > 0, ranges)
+    return Hierarchy(tree, owners > 0, ranges, raw)
 
 
 def unjoined(graph: Graph, names: np.ndarray | None = None) -> Hierarchy:
     """The one level of a partition that is no tree: only seeds join its parts."""
     tree = join(graph.pairs[:0], graph.links[:0], graph.sums, NECK, names)
-    return Hierarchy(tree, graph.sums[:, VOXELS] > 0, np.zeros((0, 3)))
+    return Hierarchy(tree, graph.sums[:, VOXELS] > 0, np.zeros((0, 3)), tree)
 
 
-def _surviving(tree: MergeTree, voxels: np.ndarray, leaves: np.ndarray, joins: np.ndarray, prior: Prior) -> np.ndarray:
-    """The lowest, the middle and the highest level of the partition of one material that lasts longest.
+def _surviving(tree: MergeTree, voxels: np.ndarray, prior: Prior) -> np.ndarray:
+    """For each basin, the lowest, middle and highest level of the longest-lived partition of its touching group.
 
-    Levels are measured on a scale that is widest where bodies are likely to part. A partition into more structures
-    counts for more, since it has more joins to outlast: otherwise one lump of everything would always win.
+    What does not touch a group has no say in its cut. Levels are measured on a scale that is widest at the prior's.
     """
-    centre, spread = prior.cut, prior.spread
-    sizes = tree.totals(voxels)
-    pieces = np.sort(np.r_[1, sizes[np.unique(tree.cut(tree.joins_at(centre + FINEST * spread))[leaves])]])
-    least = MINOR * pieces[np.searchsorted(pieces.cumsum(), pieces.sum() / 2)]
-    heights = tree.heights[joins & (sizes[tree.children].min(axis=1) >= least)]
-    counts = (sizes[np.unique(tree.cut(len(tree.heights))[leaves])] >= least).sum() + np.arange(len(heights), -1, -1)
-    scaled = np.tanh((heights - centre) / (2 * spread))
-    low, high = longest_survival(
-        scaled, 1 / counts[:-1], np.tanh(FINEST / 2), np.tanh(COARSEST / 2), TOLERANCE, np.sqrt(counts)
-    )
-    return centre + 2 * spread * np.arctanh([low, (low + high) / 2, high])
+    roots = np.unique(tree.cut(len(tree.heights)), return_inverse=True)[1]
+    sizes, owners = tree.totals(voxels), roots[tree.links()[:, 0]]
+    pieces = sizes[tree.cut(tree.joins_at(prior.cut + FINEST * prior.spread))]
+    typical = np.bincount(roots, voxels * pieces) / np.bincount(roots, voxels).clip(1)
+    major = sizes[tree.children].min(axis=1) >= MINOR * typical[owners]
+    scaled = np.tanh((tree.heights[major] - prior.cut) / (2 * prior.spread))
+    finest, coarsest = np.tanh([FINEST / 2, COARSEST / 2])
+    low, high = longest_survivals(owners[major], scaled, len(typical), finest, coarsest, TOLERANCE, FEW).T
+    return prior.cut + 2 * prior.spread * np.arctanh([low, (low + high) / 2, high]).T[roots]
+
+
+def _extended(ranges: np.ndarray, pairs: np.ndarray, count: int, prior: Prior) -> np.ndarray:
+    """The ranges for `count` basins: those that seeds have added take them from a group that they touch."""
+    tree = MergeTree.from_links(count, pairs, np.zeros(len(pairs)))
+    roots, of_root = tree.cut(len(tree.heights)), np.full((2 * count, 3), prior.cut)
+    of_root[roots[: len(ranges)]] = ranges
+    return np.r_[ranges, of_root[roots[len(ranges) :]]]
 
 
 def _splinters(tree: MergeTree, voxels: np.ndarray, share: float) -> np.ndarray:

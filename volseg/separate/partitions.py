@@ -14,7 +14,7 @@ from volseg.features.samples import extract
 from volseg.separate.fields import Fields
 from volseg.separate.graph import build_graph
 from volseg.separate.scope import Scope
-from volseg.separate.separation import Separation
+from volseg.separate.separation import Separation, narrowed
 from volseg.workspace.blocks import Store, Workspace, corner, tiles
 
 SUBSAMPLE = 20_000
@@ -85,7 +85,7 @@ class Partitioner:
         table = np.arange(count + 1, dtype=np.int32)
         basins = Basins(ends, {tuple(corner(box).tolist()): table for box in boxes}, peaks)
         graph = build_graph(self.scope, fields, basins, workspace)
-        return Separation(self.scope, basins, graph, joinable=False)
+        return narrowed(Separation(self.scope, basins, graph, joinable=False), workspace)
 
     def _number(
         self, numbering: Numbering, count: int, fields: Fields, ends: Store, box: Box

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 
@@ -22,10 +22,18 @@ EDGE_PURITY = 0.3
 
 @dataclass(frozen=True, eq=False)
 class Region:
-    """Where to separate: where `mask` is not 0, and inside `limits` (x0, x1, y0, y1, z0, z1 in LPS millimetres)."""
+    """Where to separate: where `mask` is not 0, inside `limits`, and where no data are `missing`.
+
+    The limits are x0, x1, y0, y1, z0, z1 in LPS millimetres.
+    """
 
     mask: np.ndarray | None = None
     limits: Sequence[float] | None = None
+    missing: Callable[[Box], np.ndarray] | None = None
+
+    @property
+    def is_everything(self) -> bool:
+        return self.mask is None and self.limits is None and self.missing is None
 
     def check(self, grid: Grid) -> None:
         """Refuse a box that misses the scan, as one in RAS or in voxels often does."""
@@ -43,17 +51,21 @@ class Region:
             for row, (low, high) in zip(grid.affine, np.sort(np.reshape(self.limits, (3, 2))), strict=False):
                 position = (row[0] * x + row[3]) + (row[1] * y + row[2] * z)
                 inside &= (position >= low) & (position <= high)
-        return inside
+        return inside if self.missing is None else inside & ~self.missing(box)
 
 
 @dataclass(frozen=True, eq=False)
 class Scope:
-    """What is separated: the `wanted` materials of some evidence, inside a region."""
+    """What is separated: the `wanted` materials of some evidence, inside a region.
+
+    Bodies are found whole, and then only their voxels within the range of `intensity` are labelled.
+    """
 
     evidence: Evidence
     wanted: tuple[int, ...]
     region: Region = field(default_factory=Region)
     weights: Weights = EVEN
+    intensity: Sequence[float] | None = None
 
     @property
     def grid(self) -> Grid:

@@ -10,19 +10,20 @@ import numpy as np
 from volseg.cluster.joining import UNNAMED
 from volseg.core.volume import Box, Volume
 from volseg.evidence.protocol import Cues, Evidence, Material, Prior
-from volseg.features.basins import NEIGHBOURS, Patch
-from volseg.separate.depth import find_depth
+from volseg.features.basins import NEIGHBOURS, Basins, Patch
+from volseg.separate.depth import find_depth, in_voxels
 from volseg.separate.fields import Fields
-from volseg.separate.graph import DEPTH, VOXELS, Graph, Piece, assemble, piece_of
+from volseg.separate.graph import Piece, assemble, piece_of
 from volseg.separate.hierarchy import SPECK, arrange
 from volseg.separate.scope import Region, Scope
 from volseg.separate.separation import Separation, separate
+from volseg.separate.similarity import within_body
 from volseg.workspace.blocks import Workspace, bounds, corner, extent, grown, overlap, read, whole, within
 
 CLAIM_REACHES = (24, 48, 96)
 """Voxels round a seed in which a structure that was left out is sought, in turn, until it fits."""
-FRINGE_DEPTH, FRINGE_VOXELS = 1.5, 100
-"""The mean depth, or the size, below which a basin is only surface."""
+SURFACE = 2.0
+"""Voxels of depth within which a path costs the same, so that a click on a surface is no worse than one under it."""
 DEPTH_HALO = 12
 """Voxels round a patch that its depth is measured in."""
 
@@ -64,28 +65,6 @@ def apply_seeds(
     return separation, basin_names
 
 
-def without_fringe_links(graph: Graph, names: np.ndarray, labels: np.ndarray) -> Graph:
-    """Cut off the seeded basins that lie on the surface of a structure that is plainly another name's.
-
-    Such a seed marks the tip of its own structure. With its links, it would carry off half of the other.
-
-    Parameters
-    ----------
-    names, labels
-        For each basin, its name, and its structure without seeds. `labels` leaves out basins that seeds made.
-    """
-    seeded = np.flatnonzero((names[: len(labels)] != UNNAMED) & (labels > 0))
-    held, rows = np.unique(np.column_stack([names[seeded], labels[seeded]]), axis=0, return_inverse=True)
-    depth = graph.sums[seeded, DEPTH] / graph.sums[seeded, VOXELS]
-    # A name's home is the structure that holds most of its seeds, the deep ones counting for more.
-    homes = dict(held[np.argsort(np.bincount(rows, depth, len(held)), kind="stable")].tolist())
-    away = labels[seeded] != [homes[name] for name in names[seeded].tolist()]
-    slight = (depth < FRINGE_DEPTH) | (graph.sums[seeded, VOXELS] < FRINGE_VOXELS)
-    fringe = seeded[away & np.isin(labels[seeded], list(homes.values())) & slight]
-    linked = ~np.isin(graph.pairs, fringe).any(axis=1)
-    return graph._replace(pairs=graph.pairs[linked], links=graph.links[linked])
-
-
 def _with_near_misses(separation: Separation, voxels: np.ndarray, names: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Add a seed inside each unseeded basin that a seed misses by one voxel, as a click on a thin bone does."""
     basins, shape = separation.basins.at(voxels), separation.grid.shape
@@ -99,14 +78,21 @@ def _with_near_misses(separation: Separation, voxels: np.ndarray, names: np.ndar
 
 
 def _divide(separation: Separation, basin: int, voxels: np.ndarray, names: np.ndarray) -> Separation:
-    """Share a basin among the names in it: each voxel goes to the nearest seed."""
-    from scipy.spatial import KDTree
+    """Share a basin among the names in it, by a seeded watershed whose paths cost the inverse of their similarity."""
+    from skimage.graph import MCP_Geometric
 
-    box, aspect = separation.graph.box(basin), separation.grid.aspect
-    inside = separation.basins.read(box) == basin
-    _, first, parts = np.unique(names, return_index=True, return_inverse=True)
-    patch = np.zeros(inside.shape, np.int32)
-    patch[inside] = 1 + parts[KDTree(voxels * aspect).query((np.argwhere(inside) + corner(box)) * aspect)[1]]
+    box, scope = separation.graph.box(basin), separation.scope
+    inside, fields = (
+        separation.basins.read(box) == basin,
+        _fields(scope, separation.basins, separation.graph.materials, box),
+    )
+    alike = within_body(in_voxels(fields.depth[...]).clip(SURFACE), fields.purity[...], scope.weights)
+    paths = MCP_Geometric(np.where(inside, 1 / alike, -1.0), sampling=tuple(scope.grid.aspect))
+    distinct, first = np.unique(names, return_index=True)
+    patch, least = inside.astype(np.int32), np.full(inside.shape, np.inf)
+    for number, name in enumerate(distinct, 1):
+        costs = paths.find_costs(voxels[names == name] - corner(box))[0]
+        patch[costs < least], least = number, np.minimum(costs, least)
     return _patched(separation, box, patch, voxels[first], separation.graph.materials[basin], replaced=basin)
 
 
@@ -164,27 +150,16 @@ def _patched(
     separation: Separation, box: Box, patch: np.ndarray, peaks: np.ndarray, material: int, replaced: int = 0
 ) -> Separation:
     """Add the basins 1, 2, ... of a patch, in place of the one that they cover, if any."""
-    scope, grid, graph = replace(separation.scope, region=Region()), separation.grid, separation.graph
+    scope, graph = separation.scope, separation.graph
     first = len(graph.sums)
     basins = replace(
         separation.basins,
         peaks=np.r_[separation.basins.peaks, peaks],
         patches=(*separation.basins.patches, Patch(box, patch > 0, patch + (first - 1))),
     )
-    everything = whole(grid.shape)
-    wide, near = overlap(grown(box, DEPTH_HALO), everything), overlap(grown(box, 1), everything)
+    near = overlap(grown(box, 1), whole(scope.grid.shape))
     outer = tuple(slice(s.start, s.stop + 1) for s in near)
-    phase = basins.read(wide, np.r_[graph.materials + 1, [material + 1] * len(peaks)].astype(np.uint8))
-    depth = find_depth(phase, grid.crop(wide), Workspace(1))
-    _, purity, probability = replace(scope, wanted=tuple({*scope.wanted, material})).coded(
-        known := overlap(outer, everything)
-    )
-    fields = Fields(
-        read(phase, within(outer, wide)),
-        read(purity, within(outer, known)),
-        read(probability, within(outer, known)),
-        read(depth, within(outer, wide)),
-    )
+    fields = _fields(scope, basins, np.r_[graph.materials, [material] * len(peaks)], outer)
     new = piece_of(scope, near, np.arange(len(basins.peaks)), basins.read(outer), fields)
 
     fresh, fresh_links = new.basins >= first, (new.pairs >= first).any(axis=1)
@@ -194,3 +169,15 @@ def _patched(
         Piece(new.basins[fresh], new.sums[fresh], new.boxes[fresh], new.pairs[fresh_links], new.links[fresh_links]),
     ]
     return replace(separation, basins=basins, graph=assemble(pieces, len(basins.peaks)))
+
+
+def _fields(scope: Scope, basins: Basins, materials: np.ndarray, box: Box) -> Fields:
+    """The fields of a box once more, since they were not kept. `materials` are those of the basins."""
+    everything = whole(scope.grid.shape)
+    wide, known = overlap(grown(box, DEPTH_HALO), everything), overlap(box, everything)
+    phase = basins.read(wide, (materials + 1).astype(np.uint8))
+    depth = find_depth(phase, scope.grid.crop(wide), Workspace(1))
+    wanted = tuple(np.unique(materials[materials >= 0]).tolist())
+    _, purity, probability = replace(scope, wanted=wanted, region=Region()).coded(known)
+    parts = (phase, wide), (purity, known), (probability, known), (depth, wide)
+    return Fields._make(read(values, within(box, place)) for values, place in parts)

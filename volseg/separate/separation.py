@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -10,11 +10,12 @@ import numpy as np
 from volseg.core.volume import Box, Grid
 from volseg.evidence.protocol import Evidence
 from volseg.features.basins import Basins, find_basins
+from volseg.features.samples import smoothed
 from volseg.separate.depth import find_depth
 from volseg.separate.fields import Fields, deep_and_pure
-from volseg.separate.graph import Graph, build_graph
+from volseg.separate.graph import HIDDEN, VOXELS, Graph, build_graph
 from volseg.separate.scope import Scope
-from volseg.workspace.blocks import Store, Workspace, tiles
+from volseg.workspace.blocks import Store, Workspace, corner, tiles
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +57,30 @@ def separate(scope: Scope, workspace: Workspace) -> Separation:
     workspace.map("Finding materials", partial(_store_cues, scope, stores), tiles(grid.shape))
     fields = Fields(phase, purity, probability, find_depth(phase, grid, workspace))
     basins = find_basins(partial(deep_and_pure, fields, grid, scope.weights.position), phase, grid, workspace)
-    return Separation(scope, basins, build_graph(scope, fields, basins, workspace))
+    return narrowed(Separation(scope, basins, build_graph(scope, fields, basins, workspace)), workspace)
+
+
+def narrowed(separation: Separation, workspace: Workspace) -> Separation:
+    """Take the voxels outside the scope's range of intensities out of their basins, which keep their contacts."""
+    scope, basins, graph = separation.scope, separation.basins, separation.graph
+    if scope.intensity is None:
+        return separation
+    ends, peaks, sums = workspace.zeros(scope.grid.shape, np.uint16), basins.peaks.copy(), graph.sums.copy()
+    blocks = [(box, basins.around(box)) for box in tiles(scope.grid.shape)]
+    sums[:, HIDDEN] = sums[:, VOXELS]
+    for present, counts, voxels in workspace.map("Narrowing", partial(_narrow, scope, ends), blocks):
+        sums[present, HIDDEN] -= counts
+        peaks[present] = voxels
+    return replace(separation, basins=replace(basins, ends=ends, peaks=peaks), graph=graph._replace(sums=sums))
+
+
+def _narrow(scope: Scope, ends: Store, block: tuple[Box, Basins]) -> tuple[np.ndarray, ...]:
+    """Store a block's ends. Return the basins that are left in it, their sizes, and a voxel of each."""
+    (box, basins), (low, high) = block, scope.intensity or ()
+    intensity = smoothed(scope.evidence.volume, box, scope.evidence.prior.smoothing)
+    ends[box] = left = basins.ends[box] * ((intensity >= low) & (intensity <= high))
+    present, first, counts = np.unique(basins.read(box)[left > 0], return_index=True, return_counts=True)
+    return present, counts, np.argwhere(left)[first] + corner(box)
 
 
 def _store_cues(scope: Scope, stores: list[Store], box: Box) -> None:

@@ -128,7 +128,7 @@ def find_bones(volume: Volume, subsample: Subsample, water: float, workspace: Wo
         Material("bone", bone),
     )
     prior = Prior(
-        cut=2.1,
+        cut=2.4,
         spread=0.4,
         smallest=SMALLEST_BONE * grid.voxel_volume / steps.prod(),
         thinnest=0.5 + THINNEST_BONE / steps.min(),

@@ -21,6 +21,8 @@ SMOOTHINGS = (SMOOTHING, 1.0, 1.6)
 LEAST_CONTRAST_TO_NOISE = 8.0
 SHARP_EDGE, SOFTEST = 3.3, 3.0
 """Voxels over which an edge of a sharp scan rises, and the most times that which is allowed for."""
+MOST_VALUES, THRESHOLDED_SMOOTHING = 8, 1.05
+"""A scan of so few values has been thresholded. This blur gives its creases the look that a scanner's would."""
 SURROUNDS = 0.85
 """A material that holds this share of the scan's border is the medium round the specimen."""
 STANDS_OUT = 8.0
@@ -48,7 +50,9 @@ def trials(volume: Volume, first: Subsample, workspace: Workspace) -> Iterator[T
 def find_materials(volume: Volume, first: Subsample, last: Trial, workspace: Workspace) -> EvenMaterials:
     """The evidence, from the last of the `trials`."""
     smoothing, subsample, levels, noise = last
-    if len(levels) == 1:
+    if thresholded := len(values := _few_values(first)) > 1:
+        smoothing, subsample, levels, noise = THRESHOLDED_SMOOTHING, first, values, 0.0
+    elif len(levels) == 1:
         smoothing, subsample, levels = SMOOTHING, first, _with_specks(first)
     elif (evened := even_ends(volume, levels)) is not volume:
         volume, subsample = evened, take_subsample(evened, smoothing, workspace)
@@ -57,8 +61,18 @@ def find_materials(volume: Volume, first: Subsample, last: Trial, workspace: Wor
     materials = tuple(
         Material(f"material {k}", level, structure=k > background) for k, level in enumerate(levels.tolist())
     )
+    if thresholded:
+        return EvenMaterials(volume, materials, smoothing, thresholded=True)
     softness = float(np.clip(edge_width(subsample, levels) / SHARP_EDGE, 1, SOFTEST))
     return EvenMaterials(volume, materials, max(smoothing, SMOOTHING * softness), noise, softness)
+
+
+def _few_values(subsample: Subsample) -> np.ndarray:
+    """The values of a scan that has been thresholded: two, or a few in flat regions. None of any other."""
+    values = np.unique(subsample.values[:: len(subsample.values) // 1000 + 1])
+    values = np.unique(subsample.values) if len(values) <= MOST_VALUES else values
+    few = len(values) == 2 or (len(values) <= MOST_VALUES and not np.median(subsample.gradient))
+    return values.astype(float) if few else np.zeros(0)
 
 
 def _with_specks(subsample: Subsample) -> np.ndarray:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -12,8 +12,8 @@ from volseg.core.volume import Box, Volume
 from volseg.evidence.protocol import Bodies, Cues, Material, Prior
 from volseg.features import filters
 from volseg.features.samples import SMOOTHING, smoothed
-from volseg.features.sheets import BLUNTEST_CREASE, find_valleys, margin, spread
-from volseg.workspace.blocks import grown, within
+from volseg.features.sheets import Valleys, bends, find_valleys, margin, spread
+from volseg.workspace.blocks import grown, read, within
 from volseg.workspace.parallel import kernel
 
 EDGE_REACH = 4
@@ -28,6 +28,14 @@ CREASE_WIDTH = 2.0
 """Voxels to each side of a crease at which its walls are sought."""
 FAINTEST_CREASE, PLAIN_CREASE = 0.04, 0.15
 """Shares of the contrast: how deep a crease must be to vote at all, and how much deeper for a whole vote."""
+BLUNTEST_CREASE, RIGHT_ANGLE = 0.12, 0.8
+"""A crease's walls rise by more than so many gradients, which a bore's or a fillet's do not; an acute one's do by the
+second number."""
+BEND_LENGTH, PLAIN_BEND = 4.5, 0.06
+"""Parts are made with straight right angles, so a blunt crease votes only if it bends round a contact: if, so many
+voxels along it, the intensity has fallen by this share of the contrast."""
+BLUNT_SEAM = 0.06
+"""The most that blunt creases add up to: enough to part grains in a pack, but no pin from its plate."""
 THINNEST, LEAST_CORE = 1.25, 200
 """A body has a core if its voxels' depths beyond the first add up to the second, in voxels."""
 
@@ -59,6 +67,8 @@ class EvenMaterials:
         The blur in voxels, and the noise that it leaves.
     softness
         How many times wider the scan's edges are than a sharp scan's. The lengths above grow with it.
+    thresholded
+        Whether the voxels are taken as they are, so that no blur thins a part away.
     """
 
     volume: Volume
@@ -66,6 +76,7 @@ class EvenMaterials:
     smoothing: float = SMOOTHING
     noise: float = 0.0
     softness: float = 1.0
+    thresholded: bool = False
 
     @cached_property
     def levels(self) -> np.ndarray:
@@ -73,14 +84,15 @@ class EvenMaterials:
 
     @cached_property
     def prior(self) -> Prior:
-        return _BlurIsNoBody(spread=1.3, sheet=1, smoothing=self.smoothing, levels=self.levels, softness=self.softness)
+        kind = Prior if self.thresholded else partial(_BlurIsNoBody, levels=self.levels, softness=self.softness)
+        return kind(cut=1.7, spread=1.15, sheet=1, smoothing=self.smoothing)
 
     def cues(self, box: Box, wanted: tuple[int, ...]) -> Cues:
         aspect = self.volume.grid.aspect
         seam_reach = (SEAM_LENGTH * self.softness / aspect).astype(int) + margin(aspect, CREASE_WIDTH * self.softness)
         outer = grown(box, np.maximum(seam_reach * bool(wanted), self._edge_reach))
         intensity, core = smoothed(self.volume, outer, self.smoothing), within(box, outer)
-        material, clearness = self._nearest(intensity, core)
+        material, clearness = self._nearest(intensity, core, box)
         if len(self.levels) == 1 or not np.isin(wanted, np.arange(material.min(), material.max() + 1)).any():
             return Cues(material)
         seams = self._seams(intensity, pores=wanted == (0,))[core]
@@ -90,8 +102,11 @@ class EvenMaterials:
     def _edge_reach(self) -> int:
         return round(EDGE_REACH * self.softness)
 
-    def _nearest(self, intensity: np.ndarray, core: Box) -> tuple[np.ndarray, np.ndarray]:
+    def _nearest(self, intensity: np.ndarray, core: Box, box: Box) -> tuple[np.ndarray, np.ndarray]:
         material, clearness = nearest_level(intensity[core], self.levels)
+        if self.thresholded:
+            own = nearest_level(read(self.volume.array, box, np.float32), self.levels)[0]
+            return own, clearness * (own == material)
         if len(self.levels) > 2:
             between = np.flatnonzero((material > 0) & (material < len(self.levels) - 1))
             voxels = np.arange(intensity.size, dtype=np.int32).reshape(intensity.shape)[core].ravel()[between]
@@ -116,8 +131,22 @@ class EvenMaterials:
         contrast = np.maximum(np.diff(levels, prepend=levels[0] - 1)[walls], EDGE_REACH * slope)
         faintest = np.maximum(FAINTEST_CREASE * contrast, least)
         rise = valleys.walls - intensity.ravel()[valleys.voxels] - BLUNTEST_CREASE * slope - faintest
-        votes = (rise / (PLAIN_CREASE * contrast)).clip(0, 1) * (walls > 0)
-        return spread(intensity, valleys, votes, aspect, SEAM_LENGTH * self.softness)
+        voting = (rise > 0) & (walls > 0)
+        valleys, rise, slope, contrast = (
+            Valleys._make(v[voting] for v in valleys),
+            rise[voting],
+            slope[voting],
+            contrast[voting],
+        )
+        straight = 1 - (bends(intensity, valleys, aspect, BEND_LENGTH * self.softness) / (PLAIN_BEND * contrast)).clip(
+            0, 1
+        )
+        bluntness = (RIGHT_ANGLE - BLUNTEST_CREASE) * slope
+        votes, acute = (
+            ((rise - less) / (PLAIN_CREASE * contrast)).clip(0, 1) for less in (straight * bluntness, bluntness)
+        )
+        carry = partial(spread, intensity, valleys, aspect=aspect, length=SEAM_LENGTH * self.softness)
+        return np.minimum(carry(votes - acute), BLUNT_SEAM) + carry(acute)
 
 
 def nearest_level(intensity: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

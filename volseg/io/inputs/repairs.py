@@ -8,6 +8,8 @@ AIR_RANGE = (-1100, -900)
 """Hounsfield units within which air reads, noise included. Scanners pad with -1500, -2000, -2048 or -3024."""
 LEAST_SHARE = 0.002
 """Of the voxels: less of a value than this is a stray, and is neither padding nor the air round a patient."""
+HUGE = np.float64(1e30)
+"""No scanner measures this much. The largest floats are a common mark for no data, and count as NaN."""
 SAMPLES_PER_AXIS = 48
 """Enough voxels to find padding, and few enough to cost nothing."""
 
@@ -15,10 +17,10 @@ SAMPLES_PER_AXIS = 48
 def repaired(array: np.ndarray, modality: str | None, *, in_place: bool) -> tuple[np.ndarray, tuple[str, ...]]:
     """A scan with every voxel a material, and notes on what changed. It is copied only if it must be."""
     notes = []
-    if array.dtype.kind == "f" and not (np.isfinite(array.min()) and np.isfinite(array.max())):
+    if array.dtype.kind == "f" and not is_measured(np.array([array.min(), array.max()])).all():
         array, in_place = array if in_place else array.copy(), True
-        finite = np.isfinite(array)
-        count = finite.size - np.count_nonzero(finite)
+        finite = is_measured(array)
+        count = finite.size - int(np.count_nonzero(finite))
         low, high = (0.0, 0.0)
         if count < finite.size:
             low, high = array.min(where=finite, initial=np.inf), array.max(where=finite, initial=-np.inf)
@@ -32,9 +34,14 @@ def repaired(array: np.ndarray, modality: str | None, *, in_place: bool) -> tupl
     return array, tuple(notes)
 
 
+def is_measured(values: np.ndarray) -> np.ndarray:
+    return (values > -HUGE) & (values < HUGE)
+
+
 def make_finite(array: np.ndarray, low: float, high: float) -> None:
     for plane in array:
-        np.nan_to_num(plane, copy=False, nan=low, neginf=low, posinf=high)
+        plane[plane == np.inf] = high
+        plane[~is_measured(plane)] = low
 
 
 def pad_with_air(array: np.ndarray) -> None:
