@@ -97,7 +97,7 @@ def _names(scans: Sequence[str]) -> list[str]:
 
 def _job(path: str, name: str, outputs: list[str], options: Mapping[str, Any]) -> Job:
     own = dict(options)
-    for key in ("save_scan", "seeds", "mask", "scan"):
+    for key in ("save_scan", "seeds", "mask", "probability", "scan"):
         if PLACEHOLDER in (own.get(key) or ""):
             own[key] = here = own[key].replace(PLACEHOLDER, name)
             beside = os.path.join(os.path.dirname(path.rstrip("/")), here)  # noqa: PTH118, PTH120
@@ -113,7 +113,7 @@ def _check(jobs: Sequence[Job], combined: list[str], options: Mapping[str, Any])
     for key in MESHING_KEYS:
         if options[key] is not None and "surfaces" not in map(_kind, options["outputs"]):
             raise click.UsageError(f"--{key} is for surfaces, and no output is .stl, .glb or .vtp")
-    inputs = [file for job in jobs for file in (job.path, *job.files("seeds", "mask", "scan"))]
+    inputs = [file for job in jobs for file in (job.path, *job.files("seeds", "mask", "probability", "scan"))]
     folders, everything = list(filter(os.path.isdir, inputs)), list(combined)
     for path in combined:
         out.check_path(path)
