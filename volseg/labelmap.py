@@ -47,8 +47,6 @@ class LabelMap(core.LabelMap):
         What the user should know about it, one sentence each.
     """
 
-    _coarse = False
-
     def __init__(
         self,
         labels: Any,
@@ -144,22 +142,25 @@ class LabelMap(core.LabelMap):
         held.volume = self.volume and replace(self.volume, array=np.asarray(self.volume.array))
         return held
 
-    def overview(self, measured: bool = False) -> LabelMap:
+    def overview(self) -> LabelMap:
         """What a picture is drawn from: these labels in memory, at a coarser level if they are on disk and many.
 
-        A picture that is `measured` needs every voxel.
+        Its table is still that of every voxel.
         """
-        if measured and self._coarse:
-            raise VolsegError("a report needs every voxel, and these labels are too large; write a picture instead")
-        return self.in_memory() if measured or self.workspace.in_memory else self._overview
+        return self if self.workspace.in_memory else self._overview
 
     @cached_property
     def _overview(self) -> LabelMap:
+        from volseg.measure.table import Table
+
         if is_drawn_whole(self.grid):
             return self.in_memory()
         names = {s.label: s.name for s in self.structures}
         colours = {s.label: self.colours[s.label] for s in self.structures}
-        return _coarser(self.store, self.grid, self.volume, names, colours)
+        coarse, table = _coarser(self.store, self.grid, self.volume, names, colours), self.table()
+        rows = np.isin(table["label"], [s.label for s in coarse.structures])
+        coarse._table = Table({name: partial(lambda name: table[name][rows], name) for name in table})
+        return coarse
 
     def save(self, path: AnyPath, **meshing: Any) -> None:
         """Write labels, surfaces, a table or a picture, as the extension says: whole or not at all.
@@ -251,7 +252,6 @@ def _coarser(
 ) -> LabelMap:
     coarse = _coloured(LabelMap(*coarsened(labels, grid, volume), names), colours)
     coarse.notes = (f"Drawn from a coarser level: {by(coarse.grid.shape[::-1])} of {by(grid.shape[::-1])} voxels.",)
-    coarse._coarse = True
     return coarse
 
 

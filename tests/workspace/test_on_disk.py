@@ -313,3 +313,22 @@ def test_render_separates_on_disk(expected, monkeypatch, little_memory):
     assert done.exit_code == 0
     del done
     assert listed() == ["a.nii", "a.png", "b.png"]
+
+
+@pytest.mark.slow
+def test_a_coarser_picture_shows_the_measures_of_every_voxel(scan, expected, monkeypatch, little_memory):
+    monkeypatch.setattr(overview, "MOST_DRAWN", 200_000)
+    result = volseg.segment(scan, scratch=".")
+    drawn = result.overview()
+    assert drawn.grid.shape == (50, 15, 205)
+    assert drawn.table()["volume"].tolist() == expected.table()["volume"].tolist()
+    result.plot("a.html", size=(64, 64))
+    page = Path("a.html").read_text(encoding="utf-8")
+    assert "410 \N{MULTIPLICATION SIGN} 30" in page and f"<td>{expected.structures[0].voxels:,}" in page
+
+
+def test_a_result_is_of_one_class_wherever_it_lies(scan, expected):
+    on_disk = volseg.segment(scan, scratch=".")
+    assert type(on_disk) is type(on_disk.in_memory()) is type(expected) is volseg.Segmentation
+    assert expected.in_memory() is expected
+    assert list(on_disk.table()) == list(expected.table())

@@ -93,3 +93,10 @@ def test_a_folder_that_refuses_is_tried_once_whatever_its_permissions_say(tmp_pa
         scratch_for((9, 9, 9), 1, ".")
     assert scratch_for((9, 9, 9), 1, None).path.parent.name == "temporary"
     assert len(refused) == 2
+
+
+def test_a_plain_load_imports_nothing_for_work_on_disk(three_beads):
+    done = python(f"import sys, volseg; volseg.segment({str(three_beads)!r}); print(*sys.modules)")
+    ours = {f"volseg.{name}" for name in ("io.dask_arrays", "workspace.disk", "workspace.dask_cluster")}
+    assert "volseg.segmentation" in done.stdout
+    assert not {"dask", "distributed", "zarr", *ours}.intersection(done.stdout.split())

@@ -12,8 +12,8 @@ import click
 from volseg.cli.listing import listing
 from volseg.cli.scan_options import scan_options
 from volseg.cli.segment_options import SEGMENT_KEYS, input_files, load_scan, say, segment_options, segment_scan
-from volseg.core.errors import import_extra
-from volseg.io.outputs import check_inputs_kept, check_output, check_path
+from volseg.core.errors import VolsegError, import_extra
+from volseg.io.outputs import check_inputs_kept, check_path
 from volseg.render.opengl import opengl
 from volseg.render.picture import check_picture, unused_path, write_picture
 from volseg.viewer.saving import LABEL_FORMATS
@@ -157,11 +157,13 @@ def _labelmap(scan: str | None, labels: str | None, outputs: list[str], options:
     volume = load_scan(scan, options) if scan else None
     check_inputs_kept(outputs, volume.files if volume else ())
     if labels:
-        return load_drawable(labels, volume)
+        drawn = load_drawable(labels, volume)
+        if drawn.notes and any(path.lower().endswith(".html") for path in outputs):
+            raise VolsegError(
+                "a report needs every voxel, and these labels are too large; write it with volseg measure"
+            )
+        return drawn
     assert volume
-    for path in outputs:
-        if path.lower().endswith(".html"):
-            check_output(path, volume)
     segmentation = segment_scan(volume, options, outputs)
     if not options["quiet"]:
         click.echo(listing(segmentation))

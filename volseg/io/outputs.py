@@ -69,7 +69,7 @@ FORMATS = {
     ".csv": Format("volseg.io.write_tables:write_csv", "table", streams=True),
     ".json": Format("volseg.io.write_tables:write_json", "table", streams=True),
     ".png": Format("", "picture", streams=True),
-    ".html": Format("", "picture"),
+    ".html": Format("", "picture", streams=True),
 }
 """An extension stands before any shorter one that it ends with."""
 SCAN_FORMATS = {extension: kind for extension, kind in FORMATS.items() if kind.takes == "array"}

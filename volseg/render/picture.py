@@ -70,7 +70,7 @@ def write_picture(labelmap: LabelMap, path: AnyPath, *, kind: str = "3d", **opti
         if extension == ".html":
             from volseg.render.report import report
 
-            draft.write_text(report(labelmap.overview(measured=True), display, framing), "utf-8", "replace")
+            draft.write_text(report(labelmap, display, framing), "utf-8", "replace")
         elif extension in MOVIES:
             _write_turntable(labelmap.overview(), display, framing, draft, extension)
         else:

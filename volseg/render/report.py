@@ -16,6 +16,7 @@ from PIL import Image
 from volseg.core.correctable import Correctable
 from volseg.core.labelmap import LabelMap
 from volseg.core.version import __version__
+from volseg.measure.maps import MAPS
 from volseg.measure.table import Table
 from volseg.render.diagnostic import diagnostic_image
 from volseg.render.display_options import DisplayOptions
@@ -64,7 +65,7 @@ def report(labelmap: LabelMap, display: DisplayOptions, framing: Framing) -> str
     grid = labelmap.grid
     facts = "{} × {} × {} voxels".format(*grid.shape[::-1])  # noqa: RUF001
     facts += " of {:.4g} × {:.4g} × {:.4g} mm".format(*grid.spacing) if grid.spacing_known else " of unknown size"  # noqa: RUF001
-    sheet = slice_sheet(labelmap, display, Framing(background="white"))
+    sheet = slice_sheet(labelmap.overview(), display, Framing(background="white"))
     diagnosis, plots = "", distribution_image(labelmap)
     if isinstance(labelmap, Correctable):
         image = diagnostic_image(labelmap)
@@ -88,7 +89,7 @@ def _pictures(labelmap: LabelMap, display: DisplayOptions, framing: Framing) -> 
     from volseg.render.offscreen import render_frames
     from volseg.render.scene import Scene
 
-    scene = Scene(labelmap, **vars(display))
+    scene = Scene(labelmap.overview(), **vars(display))
     framing = replace(framing, size=framing.size or MAIN_SIZE, legend=True, scale_bar=True, axes=True)
     [main] = render_frames(scene, framing)
     sides, edge = "", max(SIDE_RANGE[0], round(SIDE_SHARE * main.width))
@@ -110,14 +111,15 @@ def data_uri(image: Image.Image, kind: str) -> str:
 
 
 def _table(labelmap: LabelMap, display: DisplayOptions) -> str:
-    colours, shown = display.palette(labelmap).colours, set(display.shown(labelmap))
+    colours = None if display.colour_by in MAPS else display.palette(labelmap).colours
+    shown = set(display.shown(labelmap))
     table = Table({name: labelmap.table()[name] for name in ("label", "name", "joint_space", *COLUMNS)})
     rows = [row for row in table.rows() if row["label"] in shown]
     columns = [name for name in COLUMNS if any(cell(row[name]) for row in rows)]
     unit = unit_of(labelmap)
     lines = ["<tr><th>label<th>name" + "".join(f"<th>{COLUMNS[name].format(unit)}" for name in columns)]
     for row in rows:
-        swatch = f'<i style="background:#{colours[row["label"]].tobytes().hex()}"></i>'
+        swatch = "" if colours is None else f'<i style="background:#{colours[row["label"]].tobytes().hex()}"></i>'
         cells = "".join(f"<td>{escape(cell(row[name]))}" for name in columns)
         lines.append(f"<tr><td>{row['label']}<td>{swatch}{escape(row['name'])}{cells}")
     names = {row["label"]: escape(row["name"]) for row in rows}

@@ -16,7 +16,7 @@ from volseg.io.outputs import FORMATS, extension_of
 from volseg.io.seed_files import write_seeds
 
 if TYPE_CHECKING:
-    from volseg.core.correctable import Correctable as Segmentation
+    from volseg.core.correctable import Correctable
 
 ABSENT = ""
 """The checksum of what is not there."""
@@ -41,7 +41,7 @@ class SavedPair(NamedTuple):
         """Whether each file is as it was known, or gone."""
         return all(now in (then, ABSENT) for now, then in zip(self.checksums(), known, strict=True))
 
-    def write(self, segmentation: Segmentation, known: Checksums) -> Checksums | None:
+    def write(self, segmentation: Correctable, known: Checksums) -> Checksums | None:
         """Replace both files or neither. Gives None if by then they hold anything else than was known.
 
         No system renames two files at once. So both are drafted, the old labels step aside, and the seeds go in before
@@ -54,7 +54,7 @@ class SavedPair(NamedTuple):
                 raise VolsegError(f"cannot write {self.labels} and its seeds: {cause.strerror or cause}") from cause
             raise
 
-    def _swap(self, segmentation: Segmentation, known: Checksums) -> Checksums | None:
+    def _swap(self, segmentation: Correctable, known: Checksums) -> Checksums | None:
         with all_or_nothing() as (_, moves):
             segmentation.save(self.labels)
             labels = moves.copy()  # a header comes after its data

@@ -22,7 +22,7 @@ from volseg.render.picture import unused_path
 from volseg.viewer.saved_pair import ABSENT, Checksums, SavedPair, checksum
 
 if TYPE_CHECKING:
-    from volseg.core.correctable import Correctable as Segmentation
+    from volseg.core.correctable import Correctable
     from volseg.core.labelmap import LabelMap
     from volseg.core.seeds import Seeds
 
@@ -54,7 +54,7 @@ class Saver:
         self.unsaved: Path | None = None
         self._unsaved_sum = ABSENT
 
-    def resume(self, opened: Segmentation) -> str | None:
+    def resume(self, opened: Correctable) -> str | None:
         """Take over the save, and the unsaved corrections, that the viewer opens with. Gives a warning, or None."""
         self._saved, continued = opened.seeds, Checksums()
         for number in self._numbers(UNSAVED) if opened.seeds or opened.seeds.level else ():
@@ -78,7 +78,7 @@ class Saver:
             return f"{self._in_the_way(self._numbered(1))} Save will write {self._unused().labels.name}."
         return None
 
-    def save(self, segmentation: Segmentation) -> str:
+    def save(self, segmentation: Correctable) -> str:
         """Write both files, and say so."""
         wanted = self._pair or self._numbered(1)
         pair, known = self._pair or self._unused(), self._known
@@ -111,7 +111,7 @@ class Saver:
             return f"Saved under a numbered name: go on with --seeds {shlex.quote(str(pair.seeds))}{save_to}"
         return None
 
-    def _loaded_points(self, pair: SavedPair, known: Checksums, opened: Segmentation) -> int | None:
+    def _loaded_points(self, pair: SavedPair, known: Checksums, opened: Correctable) -> int | None:
         """How many seeds a save holds, if the viewer has all that it holds."""
         if known.seeds == ABSENT:
             return 0 if self._named and known.labels and _shows(opened, pair.labels) else None
@@ -165,18 +165,18 @@ class Saver:
         return f"{pair.labels.name} and its seeds are left as they are: they hold work that is not loaded here."
 
 
-def _same_scan(seeds: Seeds, opened: Segmentation) -> bool:
+def _same_scan(seeds: Seeds, opened: Correctable) -> bool:
     grid = seeds.grid
     return grid is None or (grid.shape == opened.grid.shape and np.allclose(grid.spacing, opened.grid.spacing, 1e-3))
 
 
-def _has_other_labels(pair: SavedPair, segmentation: Segmentation) -> bool:
+def _has_other_labels(pair: SavedPair, segmentation: Correctable) -> bool:
     stem, scan = str(pair.seeds).removesuffix(SEEDS), {Path(file).resolve() for file in segmentation.volume.files}
     others = (Path(stem + extension) for extension in (LABELS, *LABEL_FORMATS))
     return any(other.exists() and other.resolve() not in scan for other in others)
 
 
-def _shows(segmentation: Segmentation, path: Path) -> bool:
+def _shows(segmentation: Correctable, path: Path) -> bool:
     """Whether a label file has no voxel and no name that the segmentation lacks."""
     from volseg.io.scans import read_labels
 

@@ -8,7 +8,7 @@ from typing import Literal, cast
 
 import numpy as np
 
-from volseg.core.correctable import Correctable as Segmentation
+from volseg.core.correctable import Correctable
 from volseg.core.errors import VolsegError
 from volseg.core.labelmap import LabelMap
 from volseg.io.outputs import AnyPath
@@ -61,8 +61,8 @@ class Session:
         self.selected: tuple[int, ...] = ()
         self.tool: Tool | None = None
         self.message = HELP
-        self.past: list[Segmentation] = []
-        self.future: list[Segmentation] = []
+        self.past: list[Correctable] = []
+        self.future: list[Correctable] = []
         self.wanted_level: float | None = None
         self._first_click: tuple[int, np.ndarray] | None = None
         self._sliding = False
@@ -72,11 +72,11 @@ class Session:
     @property
     def editable(self) -> bool:
         """Labels from a file have no tree to cut or correct."""
-        return isinstance(self.labelmap, Segmentation)
+        return isinstance(self.labelmap, Correctable)
 
     @property
-    def segmentation(self) -> Segmentation:
-        return cast(Segmentation, self.labelmap)
+    def segmentation(self) -> Correctable:
+        return cast(Correctable, self.labelmap)
 
     @property
     def hidden(self) -> frozenset[int]:
@@ -171,7 +171,7 @@ class Session:
     def _all_but(self, labels: Collection[int]) -> frozenset[int]:
         return frozenset(structure.label for structure in self.labelmap.structures).difference(labels)
 
-    def _correct(self, result: Segmentation, message: str, remember: bool = True) -> None:
+    def _correct(self, result: Correctable, message: str, remember: bool = True) -> None:
         if remember:
             steps = int(np.clip(UNDO_BYTES // self.labelmap.labels.nbytes, *UNDO_STEPS))
             self.past = [*self.past, self.segmentation][-steps:]
@@ -179,7 +179,7 @@ class Session:
         news = [note for note in result.notes if note not in self.segmentation.notes]
         self._go_to(result, " ".join(news) or message, recolour=True)
 
-    def _go_to(self, result: Segmentation, message: str, recolour: bool = False) -> None:
+    def _go_to(self, result: Correctable, message: str, recolour: bool = False) -> None:
         change, faded = Succession(self.labelmap, result), cast(frozenset[int] | None, self.display.translucent)
         if recolour:
             result.colours = change.colours()  # before anything has seen it, and so also in what is saved
