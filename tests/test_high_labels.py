@@ -67,6 +67,9 @@ def test_every_output_is_written_and_keeps_the_number(tmp_path, extension):
         assert np.array_equal(volseg.load_labels(path).labels, high.labels)
     elif extension in (".label", ".txt", ".csv", ".json"):
         assert str(HIGH) in path.read_text()
+    elif extension.startswith(".summary"):
+        cubes(2).save(low := tmp_path / f"b{extension}")
+        assert path.read_text() == low.read_text()
     elif extension == ".vtp":
         assert set(pytest.importorskip("pyvista").read(path)["labels"].tolist()) == {1, HIGH}
     else:
