@@ -115,8 +115,22 @@ def segment(
     scheduler = scheduler_of(scan) if scheduler is None else scheduler
     with thread_limit(threads):
         volume = as_any_volume(scan, spacing, lazy=scratch is not None or scheduler is not None)
-    Region(limits=box).check(volume.grid)
     priors = as_seeds(Seeds() if seeds is None else seeds, volume.grid)
+    saved = dict(priors.options)
+    kind, box = kind or saved.get("kind"), saved.get("box") if box is None else box
+    material = saved.get("material") if material is None and intensity is None else material
+    Region(limits=box).check(volume.grid)
+    repeat = partial(segment, kind=kind, probability=probability, evidence=evidence, material=material, box=box)
+    repeat = partial(
+        repeat,
+        intensity=intensity,
+        mask=mask,
+        smallest=smallest,
+        weights=weights,
+        by=by,
+        method=method,
+        threads=threads,
+    )
     workspace = open_workspace(volume.array, scratch, scheduler, threads, progress)
     mask = None if mask is None else copied(open_mask(mask, volume, lazy=not workspace.in_memory), workspace)
     volume = staged(volume, workspace)
@@ -134,7 +148,7 @@ def segment(
     scope = _scope(found, material, intensity, by == "material", workspace)
     scope = replace(scope, region=region, weights=Weights(*map(float, weights)))
 
-    run = Run(volume, workspace, choice.kind, choice.reason, notes, by == "material")
+    run = Run(volume, workspace, choice.kind, choice.reason, notes, by == "material", repeat=repeat)
     partitioner = Partitioner(scope)
     level = priors.level if level is None and structures is None else level
     if by == "material":

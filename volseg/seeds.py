@@ -33,5 +33,4 @@ class Seeds(core.Seeds):
 def as_seeds(seeds: core.Seeds | str | PathLike[str], grid: Grid) -> Seeds:
     """Seeds, or those in a file, checked against a scan's grid."""
     checked = Seeds(**vars(seeds)) if isinstance(seeds, core.Seeds) else Seeds.load(seeds, grid)
-    checked.voxels(grid)
-    return checked
+    return checked.on(grid)

@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from volseg.core.correctable import Correctable
 from volseg.core.errors import VolsegError
 from volseg.core.labelmap import Structure
 from volseg.core.seeds import BACKGROUND, Seed, tidy_name
@@ -21,11 +20,13 @@ from volseg.evidence.narrowing import usual
 from volseg.features.basins import Basins
 from volseg.features.subsample import Histogram, take_subsample
 from volseg.labelmap import LabelMap
+from volseg.painting import Paintable
 from volseg.seeds import Seeds, as_seeds
 from volseg.separate.cuts import Cuts
 from volseg.separate.graph import MASS, VOXELS
+from volseg.separate.painting import painted_over
 from volseg.separate.scope import Scope
-from volseg.workspace.blocks import Store, Workspace, tiles
+from volseg.workspace.blocks import Progress, Store, Workspace, tiles
 from volseg.workspace.lazy import as_array
 
 Point = Sequence[float]
@@ -38,6 +39,7 @@ class Run:
     """What all the segmentations from one call of `segment` share.
 
     `refit` is for a method with no tree: it gives the cuts, and their level, for a level or a number of structures.
+    `repeat` is `segment` with the keywords of that call.
     """
 
     volume: Volume
@@ -47,9 +49,10 @@ class Run:
     notes: tuple[str, ...] = ()
     by_material: bool = False
     refit: Callable[[float, int | None], tuple[Cuts, float]] | None = None
+    repeat: partial[Segmentation] | None = None
 
 
-class Segmentation(LabelMap, Correctable):
+class Segmentation(LabelMap, Paintable):
     """The structures of a scan. Label 1 is the largest. Methods return a new segmentation and leave this one as it is.
 
     Attributes
@@ -68,7 +71,8 @@ class Segmentation(LabelMap, Correctable):
     seeds: Seeds
 
     def __init__(self, run: Run, cuts: Cuts, seeds: Seeds) -> None:
-        self._run, self._cuts, self._cut = run, cuts, cuts.at(seeds.level)
+        self._run, self._cuts = run, cuts
+        self._cut, self._basins = painted_over(cuts, seeds)
         self.volume, self.grid, self.workspace, self.level = run.volume, run.volume.grid, run.workspace, seeds.level
         self.seeds = replace(seeds, grid=self.grid)
         if not (region := self._scope.region).is_everything:
@@ -87,8 +91,16 @@ class Segmentation(LabelMap, Correctable):
             self.notes += ("No level stands out: look at a finer and a coarser one too.",)
 
     @cached_property
+    def colours(self) -> np.ndarray:
+        """`colours[label]` is that structure's uint8 RGB: as it was saved with the seeds, or unlike its neighbours'."""
+        if [voxels for voxels, _ in self.seeds.colours] != self._cut.voxels.tolist():
+            return super().colours
+        saved = bytes.fromhex("000000" + "".join(colour[1:] for _, colour in self.seeds.colours))
+        return np.frombuffer(saved, np.uint8).reshape(-1, 3).copy()
+
+    @cached_property
     def store(self) -> Store:  # type: ignore[override]
-        workspace, basins = self.workspace, self._cuts.separation.basins
+        workspace, basins = self.workspace, self._basins
         labels = workspace.zeros(self.grid.shape, self._cut.labels.dtype)
         blocks = [(box, basins.around(box, self._cut.labels)) for box in tiles(self.grid.shape)]
         workspace.map("Labelling", partial(_store_labels, labels), blocks)
@@ -167,8 +179,27 @@ class Segmentation(LabelMap, Correctable):
 
     def with_seeds(self, seeds: Seeds | str | PathLike[str]) -> Segmentation:
         """The result under these seeds, in place of the present ones, at the present level."""
-        seeds = replace(as_seeds(seeds, self.grid), level=self.level)
-        return Segmentation(self._run, self._cuts.with_seeds(seeds), seeds)
+        seeds = replace(as_seeds(seeds, self.grid), level=self.level, options=self.seeds.options)
+        cuts = self._cuts if seeds.points == self.seeds.points else self._cuts.with_seeds(seeds)
+        return Segmentation(self._run, cuts, seeds)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The kind, material and box that were asked for, or None."""
+        assert self._run.repeat
+        return {key: self._run.repeat.keywords[key] for key in ("box", "kind", "material")}
+
+    def with_options(self, progress: Progress | None = None, **options: Any) -> Segmentation:
+        """Separate the scan again with this `kind`, `material` and `box`, under the same seeds, which record them."""
+        assert self._run.repeat
+        given = {key: value for key, value in sorted(options.items()) if value is not None}
+        superseded = [
+            *self.options,
+            *["intensity"] * ("material" in given),
+            *["probability", "evidence"] * ("kind" in given),
+        ]
+        seeds = replace(self.seeds, options=tuple(given.items()))
+        return self._run.repeat(self.volume, seeds=seeds, progress=progress, **dict.fromkeys(superseded))
 
     def merge(self, *labels: int | str, name: str | None = None) -> Segmentation:
         """Make one structure of several. It keeps the largest one's seeded name unless it is given another."""
@@ -189,7 +220,7 @@ class Segmentation(LabelMap, Correctable):
         """Part one structure between two points in it, x, y, z in LPS millimetres, at its weakest contact."""
         first, second = names or self._new_names()
         ends = (Seed(first, _as_point(a)), Seed(second, _as_point(b)))
-        label, other = self._cut.labels[self._cuts.separation.basins.at(Seeds(ends).voxels(self.grid))].tolist()
+        label, other = self._cut.labels[self._basins.at(Seeds(ends).voxels(self.grid))].tolist()
         if not label or label != other:
             raise VolsegError(f"a split needs two points in one structure, but they lie in labels {label} and {other}")
         if self._free(first, [label]) == self._free(second, [label]):
@@ -197,11 +228,13 @@ class Segmentation(LabelMap, Correctable):
         old = self._cut.names[label - 1]
         if old and not names:
             ends = (ends[0]._replace(name=old), ends[1]._replace(name=first))
+        if any(paint.name == old for paint in self.seeds.painted):
+            return self._split_painted(label, ends)
         points = [
             seed._replace(name=min(ends, key=lambda end: math.dist(end.at, seed.at)).name) if seed.name == old else seed
             for seed in self.seeds.points
         ]
-        return self.with_seeds(Seeds((*points, *ends)))
+        return self.with_seeds(replace(self.seeds, points=(*points, *ends), notes=()))
 
     def _free(self, name: str, labels: list[int]) -> str:
         """A name for these structures that would neither remove them nor join them to another."""
@@ -215,16 +248,16 @@ class Segmentation(LabelMap, Correctable):
         """Give structures one name: their seeds take it, and one with no seed gets one at its densest point."""
         old, separation = {self._cut.names[label - 1] for label in labels}, self._cuts.separation
         points = [seed._replace(name=name) if seed.name in old else seed for seed in self.seeds.points]
-        for label in labels:
-            if self._cut.names[label - 1] is None:
-                heaviest = (
-                    separation.graph.sums[:, MASS] * (self._cut.labels == label) * (separation.graph.labelled > 0)
-                ).argmax()
-                points.append(Seed(name, _as_point(self.grid.to_points(separation.basins.peaks[heaviest]))))
-        return self.with_seeds(Seeds(tuple(points)))
+        painted = tuple(paint._replace(name=name) if paint.name in old else paint for paint in self.seeds.painted)
+        by_mass = np.argsort(-separation.graph.sums[:, MASS] * (separation.graph.labelled > 0), kind="stable")
+        present, first = np.unique(self._cut.labels[by_mass], return_index=True)
+        heaviest = by_mass[first[present.searchsorted([k for k in labels if self._cut.names[k - 1] is None])]]
+        points += [Seed(name, _as_point(at)) for at in self.grid.to_points(separation.basins.peaks[heaviest])]
+        return self.with_seeds(replace(self.seeds, points=tuple(points), painted=painted, notes=()))
 
     def _new_names(self) -> tuple[str, str]:
-        unused = (name for k in count(1) if (name := f"part {k}") not in self._cuts.names)
+        used = self.seeds.names
+        unused = (name for k in count(1) if (name := f"part {k}") not in used)
         return next(unused), next(unused)
 
     @property

@@ -113,7 +113,7 @@ def test_limits(tmp_path, read, monkeypatch):
         ('{"points": [{"name": "é"}]}'.encode("cp1252"), "UTF-8"),
         (b'{"points": [{"name": "a", "at": [1, 2, 3], "at": [4, 5, 6]}]}', "'at' stands twice"),
         ([], 'expected "points"'),
-        ({"version": 2, "points": []}, '"version" must be 1'),
+        ({"version": 3, "points": []}, '"version" must be 1 or 2'),
         ({"level": "fine", "points": []}, '"level" must be a number'),
         ({"points": [{"at": [1, 2, 3]}]}, "point 1 needs a name"),
         *[

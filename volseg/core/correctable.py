@@ -18,6 +18,7 @@ class Correctable(LabelMap):
 
     volume: Volume
     level: float
+    kind: str
     seeds: Seeds
 
     @abstractmethod
@@ -25,9 +26,20 @@ class Correctable(LabelMap):
     @abstractmethod
     def with_seeds(self, seeds: Any) -> Self: ...
     @abstractmethod
+    def with_options(self, progress: Any = None, **options: Any) -> Self: ...
+    @property
+    @abstractmethod
+    def options(self) -> dict[str, Any]: ...
+    @abstractmethod
     def merge(self, *labels: int | str, name: str | None = None) -> Self: ...
     @abstractmethod
-    def split(self, a: Sequence[float], b: Sequence[float]) -> Self: ...
+    def split(self, a: Sequence[float], b: Sequence[float], names: tuple[str, str] | None = None) -> Self: ...
+    @abstractmethod
+    def paint(
+        self, label: int | str | None, path: Any, radius: float, normal: Any = None, hint: bool = False
+    ) -> Self: ...
+    @abstractmethod
+    def cut(self, label: int | str, point: Any, normal: Any) -> Self: ...
     @abstractmethod
     def remove(self, *labels: int | str) -> Self: ...
     @abstractmethod

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from volseg.core.errors import VolsegError
 from volseg.core.names import plain
+from volseg.core.paint import Paint
 from volseg.core.volume import Grid
 
 BACKGROUND = "background"
@@ -38,22 +39,43 @@ class Seeds:
     `level` is where the tree was cut when they were placed, and where it is cut again unless told otherwise.
     `grid` is that of the scan that they were placed on, if known.
     `notes` say what their file held that is not among them, one sentence each.
+    `painted` are voxels that lie on top of whatever the points and the level give, the later on the earlier.
+    `options` are keywords of `segment` that were chosen with them, and hold unless they are given anew.
+    `colours` are the voxel count and "#rrggbb" of each structure, for a result whose counts are just these.
     """
 
     points: tuple[Seed, ...] = ()
     level: float = 0.0
     grid: Grid | None = field(default=None, compare=False, repr=False)
     notes: tuple[str, ...] = field(default=(), compare=False, repr=False)
+    painted: tuple[Paint, ...] = field(default=(), repr=False)
+    options: tuple[tuple[str, Any], ...] = field(default=(), repr=False)
+    colours: tuple[tuple[int, str], ...] = field(default=(), compare=False, repr=False)
 
     def __post_init__(self) -> None:
-        tidy = {name: tidy_name(name) for name in {name for name, _ in self.points}}
+        tidy = {name: tidy_name(name) for name in self.names}
         if not all(tidy.values()):
             raise VolsegError("a name cannot be empty")
         if any(name != tidied for name, tidied in tidy.items()):
             object.__setattr__(self, "points", tuple(Seed(tidy[name], at) for name, at in self.points))
+            object.__setattr__(self, "painted", tuple(paint._replace(name=tidy[paint.name]) for paint in self.painted))
 
     def __len__(self) -> int:
-        return len(self.points)
+        return len(self.points) + len(self.painted)
+
+    @property
+    def names(self) -> set[str]:
+        return {seed.name for seed in self.points} | {paint.name for paint in self.painted}
+
+    def on(self, grid: Grid) -> Self:
+        """These seeds, once it is clear that they fit a scan, with the paint in that scan's indices."""
+        self.voxels(grid)
+        if self.painted and self.grid and self.grid.difference(grid):
+            return replace(self, painted=tuple(paint.moved(self.grid, grid) for paint in self.painted), grid=grid)
+        for paint in self.painted:
+            if min(paint.corner) < 0 or (np.add(paint.corner, paint.shape) > grid.shape).any():
+                raise VolsegError(f"{paint.name!r} is painted outside the scan")
+        return self
 
     def voxels(self, grid: Grid) -> np.ndarray:
         """The array index (n, 3) of each point.

@@ -3,9 +3,12 @@
 import csv
 import io
 import json
+import math
+import re
 import reprlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeGuard, TypeVar
 
@@ -13,6 +16,7 @@ import numpy as np
 
 from volseg.core.errors import VolsegError
 from volseg.core.names import one_line
+from volseg.core.paint import Paint
 from volseg.core.seeds import BACKGROUND, Seed, Seeds, tidy_name
 from volseg.core.volume import Grid
 from volseg.io.atomic import whole_or_nothing
@@ -20,10 +24,12 @@ from volseg.io.outputs import AnyPath, check_place, extension_of
 
 T = TypeVar("T")
 
-VERSION = 1
-OWN_KEYS = {"version", "level", "scan", "checksums", "points"}
+VERSIONS = (1, 2)
+"""Version 2 adds paint and options. A file with neither is written as version 1, which any release reads."""
+OWN_KEYS = {"version", "level", "scan", "checksums", "points", "painted", "options", "colours"}
+PAINT_KEYS = {"name", "corner", "size", "runs"}
 MARKUPS_KEYS = {"markups", "type", "coordinateSystem", "coordinateUnits", "controlPoints", "position", "positionStatus"}
-KEYS = {key.lower(): key for key in (*OWN_KEYS, *MARKUPS_KEYS, "name", "at", "label")}
+KEYS = {key.lower(): key for key in (*OWN_KEYS, *MARKUPS_KEYS, *PAINT_KEYS, "at", "label")}
 MOST_PAINTED_VOXELS = 2_000_000
 """Far above any strokes; a whole segmentation given by mistake would fill the memory with points."""
 MOST_BYTES = 256 << 20
@@ -64,7 +70,11 @@ def read_own_seeds(path: AnyPath) -> tuple[Seeds, dict[str, str]]:
     def parse(content: bytes) -> tuple[Seeds, dict[str, str]]:
         seeds = _from_json(document := _decode(content))
         checksums = document.get("checksums", {})
-        if set(document) - OWN_KEYS or any(len(p) > 2 for p in document["points"]) or not isinstance(checksums, dict):
+        annotated = any(len(p) > 2 for p in document["points"]) or any(
+            len(p) > 4 for p in (document["painted"] if seeds.painted else ())
+        )
+        unread = set(document) & {key for key in ("painted", "options", "colours") if not getattr(seeds, key)}
+        if set(document) - OWN_KEYS or unread or annotated or not isinstance(checksums, dict):
             raise ValueError("it holds more than seeds")
         return seeds, checksums
 
@@ -75,13 +85,27 @@ def write_seeds(seeds: Seeds, path: AnyPath, checksums: Mapping[str, str] | None
     """Write JSON with one point on each line. `checksums` are those of the viewer's save that the seeds belong to."""
     extension_of(path, [".json"])
     check_place(path)
-    points = (json.dumps({"name": name, "at": [*map(float, at)]}, ensure_ascii=False) for name, at in seeds.points)
-    head: dict[str, Any] = {"version": VERSION} | ({"level": float(seeds.level)} if seeds.level else {})
+    lists: dict[str, list[Any]] = {"points": [{"name": name, "at": [*map(float, at)]} for name, at in seeds.points]}
+    head: dict[str, Any] = {"version": 2 if seeds.painted or seeds.options else 1}
+    if seeds.level:
+        head["level"] = float(seeds.level)
+    if seeds.options:
+        head["options"] = dict(seeds.options)
     if seeds.grid:
         head["scan"] = {"size": seeds.grid.shape[::-1], "spacing": seeds.grid.spacing}
+        if seeds.painted:
+            head["scan"] |= {"origin": seeds.grid.origin, "direction": seeds.grid.direction}
+    if seeds.painted:
+        lists["painted"] = [
+            {"name": name, "corner": corner[::-1], "size": shape[::-1], "runs": runs}
+            for name, corner, shape, runs in seeds.painted
+        ]
     if checksums:
         head["checksums"] = checksums
-    text = json.dumps(head)[:-1] + ', "points": [\n' + ",\n".join(f"  {point}" for point in points) + "\n]}\n"
+    text = json.dumps(head)[:-1]
+    for key, items in lists.items():
+        text += f', "{key}": [\n' + ",\n".join(f"  {json.dumps(item, ensure_ascii=False)}" for item in items) + "\n]"
+    text += f', "colours": {json.dumps(seeds.colours)}}}\n' if seeds.colours else "}\n"
     with whole_or_nothing(path) as draft:
         draft.write_text(text, encoding="utf-8", errors="backslashreplace")
 
@@ -126,19 +150,64 @@ def _from_json(document: Any) -> Seeds:
             raise ValueError('it has both "markups" and "points"; keep one of them')
         return _seeds(point for markup in _objects(document, "markups") for point in _from_markup(markup))
     points = _objects(document, "points")
-    if document.get("version", VERSION) != VERSION:
-        raise ValueError(f'"version" must be {VERSION}, not {reprlib.repr(document["version"])}')
+    if document.get("version", 1) not in VERSIONS:
+        raise ValueError(f'"version" must be 1 or 2, not {reprlib.repr(document["version"])}')
     if not _is_number(level := document.get("level", 0)):
         raise ValueError(f'"level" must be a number, not {reprlib.repr(level)}')
     seeds = (_point(f"point {k}", p.get("name"), p.get("at"), SIGNS_TO_LPS["LPS"]) for k, p in enumerate(points, 1))
-    return _seeds(seeds, float(level), _grid(document["scan"]) if "scan" in document else None)
+    grid = _grid(document["scan"]) if "scan" in document else None
+    found = replace(_seeds(seeds, float(level), grid), colours=_colours(document.get("colours")))
+    if document.get("version", 1) == 1:
+        return found
+    painted = _objects({"painted": []} | document, "painted")
+    if painted and not (grid and {"origin", "direction"} <= document["scan"].keys()):
+        raise ValueError('"painted" needs a "scan" with an "origin" and a "direction"')
+    paints = tuple(_paint(f"paint {k}", paint, grid) for k, paint in enumerate(painted, 1) if grid)
+    return replace(found, painted=paints, options=_options(document.get("options", {})))
+
+
+def _paint(where: str, paint: dict[str, Any], grid: Grid) -> Paint:
+    name, corner, size, runs = (paint.get(key) for key in ("name", "corner", "size", "runs"))
+    if not isinstance(name, str) or not tidy_name(name):
+        raise ValueError(f"{where} needs a name, not {reprlib.repr(name)}")
+    if not (_are_counts(corner) and _are_counts(size) and len(corner) == len(size) == 3):
+        raise ValueError(f'{where} needs a "corner" and a "size" of three whole numbers')
+    if any(start + n > most for start, n, most in zip(corner, size, grid.shape[::-1], strict=True)):
+        raise ValueError(f"{where} lies outside the scan")
+    if not (_are_counts(runs) and any(runs[1::2]) and sum(runs) <= math.prod(size)):
+        raise ValueError(f'{where} needs "runs" of whole numbers that paint something and fit its size')
+    return Paint(name, tuple(corner[::-1]), tuple(size[::-1]), tuple(runs))
+
+
+def _options(options: Any) -> tuple[tuple[str, Any], ...]:
+    checks: dict[str, Callable[[Any], bool]] = {
+        "kind": lambda kind: isinstance(kind, str),
+        "material": lambda names: isinstance(names, list) and all(type(name) in (str, int) for name in names),
+        "box": lambda box: isinstance(box, list) and len(box) == 6 and all(map(_is_number, box)),
+    }
+    if not isinstance(options, dict) or not all(key in checks and checks[key](v) for key, v in options.items()):
+        raise ValueError(f'"options" may hold a "kind", a list "material" and a "box", not {reprlib.repr(options)}')
+    return tuple((key, tuple(v) if isinstance(v, list) else v) for key, v in sorted(options.items()))
+
+
+def _colours(colours: Any) -> tuple[tuple[int, str], ...]:
+    """Version 1 left this key to the user, so anything else under it is passed over."""
+    try:
+        return tuple((int(voxels), re.findall(r"\A#[0-9a-fA-F]{6}\Z", colour)[0]) for voxels, colour in colours)
+    except (TypeError, ValueError, IndexError, OverflowError):
+        return ()
 
 
 def _grid(scan: Any) -> Grid:
     size, spacing = (scan.get(key) if isinstance(scan, dict) else None for key in ("size", "spacing"))
     if not (_is_triple(size) and _is_triple(spacing) and min(size) >= 1 and min(spacing) > 0):
         raise ValueError(f'"scan" needs a "size" and a "spacing" of three positive numbers, not {reprlib.repr(scan)}')
-    return Grid(size[::-1], spacing)
+    origin, direction = scan.get("origin", [0, 0, 0]), scan.get("direction", np.eye(3).ravel().tolist())
+    if not (
+        _is_triple(origin) and isinstance(direction, list) and len(direction) == 9 and all(map(_is_number, direction))
+    ):
+        raise ValueError(f'"scan" needs an "origin" of three numbers and a "direction" of nine: {reprlib.repr(scan)}')
+    return Grid(size[::-1], spacing, origin, tuple(direction))
 
 
 def _fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -232,6 +301,10 @@ def _point(where: str, name: Any, at: Any, scale: tuple[float, ...]) -> _Point:
 
 def _is_triple(value: Any) -> TypeGuard[Any]:
     return isinstance(value, list) and len(value) == 3 and all(map(_is_number, value))
+
+
+def _are_counts(value: Any) -> TypeGuard[list[int]]:
+    return isinstance(value, list) and all(type(number) is int and number >= 0 for number in value)
 
 
 def _is_number(value: Any) -> bool:

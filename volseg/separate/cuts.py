@@ -74,7 +74,7 @@ class Cuts:
         return arrange(graph, self.separation.scope, min(SPECK, self.smallest or SPECK), names, ranges)
 
     def with_seeds(self, seeds: Seeds) -> Cuts:
-        return Cuts(self.unseeded.separation, self.smallest, seeds, self.unseeded) if seeds else self.unseeded
+        return Cuts(self.unseeded.separation, self.smallest, seeds, self.unseeded) if seeds.points else self.unseeded
 
     def counts(self) -> tuple[np.ndarray, np.ndarray]:
         """A level within each partition of the tree, rising, and the number of structures there."""

@@ -116,7 +116,10 @@ class Saver:
         if known.seeds == ABSENT:
             return 0 if self._named and known.labels and _shows(opened, pair.labels) else None
         seeds, checksums = read_own_seeds(pair.seeds)
-        if not (_same_scan(seeds, opened) and set(seeds.points) <= set(opened.seeds.points)):
+        if not (
+            _same_scan(seeds, opened)
+            and {*seeds.points, *seeds.painted} <= {*opened.seeds.points, *opened.seeds.painted}
+        ):
             return None
         if not seeds and (seeds.level != opened.seeds.level or not (self._named or seeds.level)):
             return None
