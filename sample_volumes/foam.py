@@ -9,9 +9,9 @@ from .solids import Space, carve
 
 SIDE, VOXEL = 9.6, 0.1
 """Of the scan and of a voxel, in millimetres."""
-RADII = np.linspace(1.15, 0.35, 900)
+RADII = 0.3 + 0.75 * np.linspace(1, 0, 700) ** 3
 """Of the cells, in millimetres. The largest are placed first, and one that finds no room is left out."""
-WALL, MERGED, EVERY = 0.28, -0.12, 12
+WALL, MERGED, EVERY = 0.28, -0.12, 40
 """The least wall between cells in millimetres, and that of every so many cells, which open into a neighbour."""
 AIR, METAL, NOISE = 30, 150, 3
 

@@ -63,6 +63,15 @@ def test_one_shell_unless_a_piece_is_large_or_a_cavity_holds_something():
     assert shells() == [3, 1]
 
 
+@given(st.integers(0, 999), st.sampled_from([4, 60, 400]))
+def test_any_reduced_surface_is_manifold(seed, triangles):
+    field = ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=(10, 12, 14)), 1)
+    labels = (field > 0.03) + 2 * (field < -0.1)
+    for (_, whole), (_, mesh) in zip(*(meshes(labels, Grid(labels.shape), triangles=n) for n in (None, triangles))):  # noqa: B905
+        assert mesh.is_watertight and mesh.is_winding_consistent and mesh.euler_number == whole.euler_number
+        assert len(mesh.faces) < max(triangles + 1, len(whole.faces) / 2)
+
+
 def test_a_reduced_surface_is_closed_and_keeps_its_shape():
     ball = np.linalg.norm(np.indices((44,) * 3) - 21.6, axis=0) < 20
     ((structure, mesh),) = meshes(ball, Grid(ball.shape), triangles=1000)

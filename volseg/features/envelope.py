@@ -1,7 +1,7 @@
 """The specimen's envelope: its solid with the pores that belong to it, and without the air round it.
 
-One pass gives the solid's share of each cell of a coarse grid. A porous specimen, which has many pieces or many
-handles, is closed with a ball a few pores wide. Any other is a part, whose bores and hollows are no pores: only what
+One pass gives the solid's share of each cell of a coarse grid. A porous specimen, which has many pieces, handles or
+cavities, is closed with a ball a few pores wide. Any other is a part, whose bores and hollows are no pores: only what
 it encloses is filled.
 """
 
@@ -19,9 +19,10 @@ from volseg.features.coarse import cell_factors, gather, pooled
 from volseg.workspace.blocks import Workspace, overlap, whole
 
 MOST_CELLS = 400_000
-POROUS = 25
-"""So many pieces and handles make a specimen porous."""
-CLOSING = 3.0
+POROUS, FOAMY = 25, 0.05
+"""So many pieces, handles and cavities make a specimen porous. Cavities count if they are this share of it: fewer are
+the flaws of a part."""
+CLOSING = 5.0
 """The ball's radius, in mean chords of the pores. A smaller one sinks into those at the surface."""
 
 
@@ -47,10 +48,13 @@ def find_envelope(solid: Callable[[Box], np.ndarray], grid: Grid, workspace: Wor
     cell = cell_factors(grid, np.cbrt(np.prod(grid.shape * grid.aspect) / MOST_CELLS))
     shares = gather("Finding the specimen", partial(_shares, solid, grid, cell), grid, cell, workspace)
     # Half of what a typical cell with any solid has, so that struts thinner than a cell count, and specks do not.
-    cells = ndimage.binary_fill_holes(shares > 0.5 * (shares**2).sum() / max(shares.sum(), 1e-9))
-    if 2 * ndimage.label(cells, np.ones((3, 3, 3)))[1] - euler_number(cells, 3) >= POROUS:
+    bare = shares > 0.5 * (shares**2).sum() / max(shares.sum(), 1e-9)
+    cells = ndimage.binary_fill_holes(bare)
+    pieces_and_handles = 2 * ndimage.label(cells, np.ones((3, 3, 3)))[1] - euler_number(cells, 3)
+    cavities = ndimage.label(cells & ~bare)[1] * (bare.sum() < (1 - FOAMY) * cells.sum())
+    if pieces_and_handles + cavities >= POROUS:
         steps = grid.steps * cell
-        radius = min(CLOSING * _mean_chord(cells, steps), (steps * cells.shape).max() / 2)
+        radius = min(CLOSING * _mean_chord(bare, steps), (steps * cells.shape).max() / 2)
         margins = np.ceil(radius / steps).astype(int)
         open_air = ndimage.distance_transform_edt(~np.pad(cells, margins[:, None], "edge"), steps) > radius
         closed = ndimage.distance_transform_edt(~open_air, steps) > radius if open_air.any() else ~open_air

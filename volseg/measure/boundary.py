@@ -16,12 +16,14 @@ from volseg.measure.levels import Levels
 from volseg.measure.rays import PROFILE, Rays
 from volseg.measure.voxels import UNSEEN, Voxels
 from volseg.workspace.blocks import Store, Workspace, corner, extent, occupied, tiles, within
+from volseg.workspace.parallel import kernel
 
 WIDEST_GAP = 40
 """In voxels of the finest spacing: how far a surface looks for one that faces it."""
+CORNER, LEAST_NOISE = 14, 0.01
+"""A bend of so many spreads of the noise is a corner: five times what noise alone gives."""
 FACING = 0.7
 """Two surfaces face each other if the cosine between the one's normal and the other's reverse is at least this."""
-_NEIGHBOURS = np.indices((3, 3, 3)).reshape(3, -1).T - 1
 
 
 class Boundary(NamedTuple):
@@ -86,26 +88,29 @@ def surfels(
     solid = rays.turned().run(labels, owners, 2 * PROFILE, faces.others)[0]
     clear, met = rays.run(labels, 0 * owners, np.maximum(reach / rays.units, 2 * PROFILE), owners)
     clear[faces.others > 0], met[faces.others > 0] = 0, faces.others[faces.others > 0]
+    # Where two bones' labels meet, they often do so on one's cortex, and the joint lies beside it.
+    bones = np.flatnonzero((faces.others > 0) & levels.shelled[owners] & levels.shelled[faces.others])
+    beside = np.zeros(len(owners))
+    beside[bones] = rays.where(bones).valley(grey, levels.sides[owners[bones]])
+    rays, solid[beside != 0] = rays.moved(beside), np.inf
     shifts = rays.edge(grey, levels.sides[owners], solid, clear) * (faces.others != UNSEEN)
 
     across = np.flatnonzero((met > 0) & (met != owners))
     back = rays.where(across).moved(clear[across]).turned()
-    before = np.rint(back.moved(0.01).points).astype(int).clip(1, np.subtract(labels.shape, 2))
-    strides = np.array(labels.strides) // labels.itemsize
-    around = labels.ravel()[(before @ strides)[:, None] + _NEIGHBOURS @ strides] == met[across, None]
-    inward = around @ (_NEIGHBOURS / 2.0 ** np.abs(_NEIGHBOURS).sum(axis=1, keepdims=True) / steps)
+    inward = _towards(labels, back.moved(0.01).points, met[across]) / steps
     facing = np.einsum("ij,ij->i", inward, faces.normals[across]) >= FACING * np.linalg.norm(inward, axis=1)
     facing |= clear[across] == 0
     across, back = across[facing], back.where(facing)
     behind = back.turned().run(labels, met[across], 2 * PROFILE, owners[across])[0]
+    behind[beside[across] != 0] = np.inf
     lengths = clear[across] - shifts[across] - back.edge(grey, levels.sides[met[across]], behind, clear[across])
     opposite, widths = np.zeros_like(owners), np.zeros(len(owners))
     opposite[across], widths[across] = met[across], np.maximum(lengths, 0) * back.units
     return Surfels(faces, rays, shifts, opposite, widths)
 
 
-def _look_round(voxels: Voxels, levels: Levels, box: Box) -> tuple[Box, Surfels, Keyed, Keyed]:
-    """A window round the structures of a block, their surfels, and their `dips` and `rims`."""
+def _look_round(voxels: Voxels, levels: Levels, box: Box) -> tuple[Box, np.ndarray, Surfels, Keyed, Keyed]:
+    """A window round the structures of a block, its grey values, their surfels, and their `dips` and `rims`."""
     core = occupied(voxels.structures(box) > 0, box)
     reach = WIDEST_GAP * min(voxels.grid.spacing) if core and voxels.count > 1 else 0
     core = core or tuple(slice(s.start, s.start + 1) for s in box)
@@ -115,18 +120,23 @@ def _look_round(voxels: Voxels, levels: Levels, box: Box) -> tuple[Box, Surfels,
     scanned = None if voxels.scan is None else grey
     dips, rims, flat = touching(found.faces, found.rays, scanned, levels, corner(wide), steps)
     found.widths[flat] = 0
-    return wide, found, dips, rims
+    return wide, grey, found, dips, rims
 
 
 def _trace(voxels: Voxels, levels: Levels, frames: np.ndarray, box: Box) -> tuple:
-    (wide, found, dips, rims), steps = _look_round(voxels, levels, box), voxels.grid.steps
+    (wide, grey, found, dips, rims), steps = _look_round(voxels, levels, box), voxels.grid.steps
     faces, rays, shifts, opposite, widths = found
     areas = Keyed.of(faces.owners, np.column_stack([faces.areas, faces.areas * (faces.others == UNSEEN)]))
     areas.values[:, 1] += np.isin(areas.keys, faces.owners[faces.others == UNSEEN]) * 1e-12  # a face seen edge-on
     facing = (opposite > 0) & (faces.areas > 0)
     keys = pair_keys(faces.owners, opposite)[facing]
     gaps = histogram(keys, widths[facing], faces.areas[facing] / 2, steps.min())
-    points = (rays.moved(shifts).points + corner(wide)) * steps
+    # Blur draws a surface in by half its curvature times the square of the blur, which takes corners off.
+    edges = rays.moved(shifts)
+    bends = edges.bend(grey, steps) / np.diff(levels.sides[faces.owners])[:, 0]
+    corners = (bends > CORNER * levels.noise[faces.owners].clip(LEAST_NOISE)) & (faces.others == 0)
+    drawn_in = np.where(corners, bends * levels.blur**2 / (2 * levels.slope), 0).clip(max=1)
+    points = (edges.moved(drawn_in).points + corner(wide)) * steps
     first, means = faces.patches(points, faces.owners)
     return (
         areas,
@@ -139,10 +149,28 @@ def _trace(voxels: Voxels, levels: Levels, frames: np.ndarray, box: Box) -> tupl
 
 
 def _map_gaps(voxels: Voxels, levels: Levels, store: Store, box: Box) -> None:
-    (wide, found, _, _), steps = _look_round(voxels, levels, box), voxels.grid.steps
+    (wide, _, found, _, _), steps = _look_round(voxels, levels, box), voxels.grid.steps
     facing = found.opposite > 0
     sums = Keyed.of(found.faces.inner[facing], np.column_stack([found.widths[facing], np.ones(facing.sum())]))
     places = np.column_stack(np.unravel_index(sums.keys, extent(wide))) + corner(wide) - corner(box)
     values = np.zeros(extent(box), np.float16)
     values[tuple(places.T)] = np.maximum(sums.values[:, 0] / sums.values[:, 1] / steps.min(), 1e-4)
     store[box] = values
+
+
+@kernel
+def _towards(labels: np.ndarray, points: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """Sobel's gradient of a label at the voxel of each point."""
+    gradients = np.zeros(points.shape)
+    for k in range(len(points)):
+        z = min(max(int(points[k, 0] + 0.5), 1), labels.shape[0] - 2)
+        y = min(max(int(points[k, 1] + 0.5), 1), labels.shape[1] - 2)
+        x = min(max(int(points[k, 2] + 0.5), 1), labels.shape[2] - 2)
+        gz = gy = gx = 0
+        for dz in range(-1, 2):
+            for dy in range(-1, 2):
+                for dx in range(-1, 2):
+                    weight = (labels[z + dz, y + dy, x + dx] == wanted[k]) * (8 >> abs(dz) + abs(dy) + abs(dx))
+                    gz, gy, gx = gz + weight * dz, gy + weight * dy, gx + weight * dx
+        gradients[k, 0], gradients[k, 1], gradients[k, 2] = gz, gy, gx
+    return gradients

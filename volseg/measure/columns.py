@@ -21,9 +21,7 @@ def structure_table(labelmap: LabelMap, m: Measures) -> Table:
     structures, grid, numbers, colours = labelmap.structures, m.grid, m.voxels.numbers, labelmap.colours
     half_voxel, count = np.abs(grid.affine[:3, :3]).sum(axis=1) / 2, len(numbers)
     touched = cache(lambda: _by_label(Keyed(m.contacts.keys, m.contacts.areas), numbers))
-    closest = cache(
-        lambda: [min(row.items(), key=lambda p: p[1], default=(0, np.nan)) for row in _by_label(m.gaps, numbers)]
-    )
+    closest = cache(lambda: _closest(m.gaps, numbers))
     columns: Columns = {
         "label": lambda: numbers,
         "name": lambda: np.array([s.name for s in structures], object),
@@ -44,8 +42,8 @@ def structure_table(labelmap: LabelMap, m: Measures) -> Table:
         "contacts": lambda: np.array([len(row) for row in touched()], np.int64),
         "contact_area": lambda: np.array([sum(row.values()) for row in touched()], float),
         "contact_areas": touched,
-        "nearest": lambda: np.array([label for label, _ in closest()], np.int64),
-        "nearest_gap": lambda: np.array([width for _, width in closest()], float),
+        "nearest": lambda: closest()[0],
+        "nearest_gap": lambda: closest()[1],
         "gaps": lambda: _by_label(m.near(m.gaps), numbers),
         **_xyz("centroid_{}", lambda: grid.to_points(m.moments.centres)),
         **_xyz("min_{}", lambda: m.moments.least - half_voxel),
@@ -103,6 +101,14 @@ def _by_label(pairs: Keyed, numbers: np.ndarray) -> np.ndarray:
     starts, others, values = pairs.by_structure(len(numbers))
     items = list(zip(numbers[others - 1].tolist(), values.tolist(), strict=True))
     return np.array([dict(items[start:stop]) for start, stop in pairwise(starts[1:].tolist())], object)
+
+
+def _closest(gaps: Keyed, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each structure, the label across its narrowest gap, and that gap."""
+    starts, others, widths = gaps.by_structure(len(numbers))
+    order = np.lexsort((widths, np.arange(len(starts) - 1).repeat(np.diff(starts))))
+    first = np.where(np.diff(starts[1:]) > 0, np.r_[order, -1][starts[1:-1]], -1)
+    return np.r_[numbers[others - 1], 0][first], np.r_[widths, np.nan][first]
 
 
 def _xyz(name: str, points: Callable[[], np.ndarray]) -> dict[str, Any]:

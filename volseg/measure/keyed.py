@@ -70,9 +70,11 @@ def bins_of(histograms: Keyed) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def quantiles(keys: np.ndarray, values: np.ndarray, weights: np.ndarray, shares: Sequence[float] | np.ndarray) -> Keyed:
-    """For each key, the values below which these shares of its weight lie. Shares may differ by key: (keys, n)."""
-    order = np.lexsort((values, keys))
-    keys, values, passed = keys[order], values[order], np.r_[0, np.cumsum(weights[order], dtype=float)]
+    """For each key, the values below which these shares of its weight lie. Shares may differ by key: (keys, n).
+
+    The rows must be in order of key and then of value, as the bins of histograms are.
+    """
+    passed = np.r_[0, np.cumsum(weights, dtype=float)]
     ends = np.r_[np.flatnonzero(np.diff(keys, prepend=-1)), len(keys)][:, None]
     wanted = passed[ends[:-1]] + np.asarray(shares) * np.diff(passed[ends], axis=0)
     return Keyed(keys[ends[:-1, 0]], values[(np.searchsorted(passed, wanted) - 1).clip(ends[:-1], ends[1:] - 1)])

@@ -32,13 +32,19 @@ def maps_at(labelmap: LabelMap, labels: np.ndarray, points: np.ndarray) -> dict[
     found = {name: np.full(len(points), np.nan, np.float32) for name in MAPS}
     before = np.floor(labelmap.grid.to_indices(points)).astype(int)
     for name in MAPS if len(points) else ():
-        box = grown(bounds(before), 1)
+        box = grown(bounds(before), 2)
         values, owners = map_in(labelmap, name, box)
-        strides, (total, count) = np.array(values.strides) // values.itemsize, np.zeros((2, len(points)))
-        first = (before - corner(box)) @ strides
-        for step in product((0, 1), repeat=3):
-            voxels = first + strides @ step
-            own = (owners.take(voxels) == labels) & (values.take(voxels) > 0)
-            total, count = total + np.where(own, values.take(voxels), 0), count + own
-        np.divide(total, count, out=found[name], where=count > 0, casting="unsafe")
+        strides = np.array(values.strides) // values.itemsize
+        left = np.arange(len(points))
+        for steps in ((0, 1), (-1, 0, 1, 2)):  # smoothing has moved a few points away from their voxels
+            first, (total, count, near) = (before[left] - corner(box)) @ strides, np.zeros((3, len(left)))
+            for step in product(steps, repeat=3):
+                own, there = owners.take(first + strides @ step) == labels[left], values.take(first + strides @ step)
+                total, count, near = (
+                    total + np.where(own & (there > 0), there, 0),
+                    count + (own & (there > 0)),
+                    near + own,
+                )
+            found[name][left[count > 0]] = total[count > 0] / count[count > 0]
+            left = left[near == 0]
     return found

@@ -9,6 +9,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from volseg.workspace.parallel import kernel
 
@@ -22,6 +23,8 @@ FAINTEST = 0.3
 """Of the contrast. A label that ends at a smaller step ends at no edge, and is taken as it is."""
 MOST_SHIFT = 1.5
 """Units that an edge may lie from the end of its label."""
+ASIDE = 1.25
+"""Voxels to either side over which a surface's curvature is taken."""
 
 
 class Rays(NamedTuple):
@@ -60,6 +63,24 @@ class Rays(NamedTuple):
         """The scan (n, m) at places along each ray: (m,) for all alike, or (n, m)."""
         places = np.array(np.broadcast_to(places, (len(self.points), np.shape(places)[-1])), float, order="C")
         return _profile(grey, self.points, self.steps, places)
+
+    def valley(self, grey: np.ndarray, levels: np.ndarray) -> np.ndarray:
+        """How many units ahead or behind the deepest dip between two peaks lies; 0 if there is none."""
+        places = np.arange(-2 * PROFILE, 2 * PROFILE + 0.1, 0.5)
+        shares, side = (self.profile(grey, places) - levels[:, 1:]) / -np.diff(levels), len(places) // 4
+        around = sliding_window_view(shares, 2 * side + 1, axis=1)
+        dips = np.minimum(around[..., :side].max(axis=2), around[..., side + 1 :].max(axis=2)) - around[..., side]
+        return places[side + dips.argmax(axis=1)] * (dips.max(axis=1) > NOISE_BAND)
+
+    def bend(self, grey: np.ndarray, spacing: np.ndarray) -> np.ndarray:
+        """The Laplacian of the scan along the surface at each start: the slope across it times its curvature."""
+        normals = self.steps * spacing**2
+        first = np.cross(normals, np.eye(3)[np.abs(normals).argmin(axis=1)])
+        total = -4 * self.profile(grey, [0.0])[:, 0]
+        for tangents in (first, np.cross(normals, first)):
+            tangents = tangents / np.sqrt(np.einsum("ij,ij->i", tangents, tangents))[:, None]
+            total += self._replace(steps=tangents).profile(grey, [-ASIDE, ASIDE]).sum(axis=1)
+        return total / ASIDE**2
 
     def edge(self, grey: np.ndarray, levels: np.ndarray, solid: np.ndarray, clear: np.ndarray) -> np.ndarray:
         """How many units ahead the edge lies, for rays that start where a label ends and point away from it.

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
-from vtkmodules.vtkCommonCore import vtkPoints
-from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkImageData, vtkPolyData
-from vtkmodules.vtkFiltersCore import vtkDecimatePro, vtkFlyingEdges3D, vtkWindowedSincPolyDataFilter
+from vtkmodules.vtkCommonDataModel import vtkImageData
+from vtkmodules.vtkFiltersCore import vtkFlyingEdges3D, vtkWindowedSincPolyDataFilter
 
 from volseg.core.errors import VolsegError
 from volseg.core.labelmap import LabelMap, Structure
 from volseg.core.volume import Box
+from volseg.measure.decimation import decimate
 from volseg.measure.moments import Moments, find_moments
 from volseg.measure.shells import keep_apart, kept_shells
 from volseg.measure.voxels import Voxels
@@ -135,31 +135,13 @@ def _wrap(
 
     affine = voxels.grid.affine
     points = (points + (low[:, ::-1] - 1).take(owners, axis=0)) @ affine[:3, :3].T + affine[:3, 3]
+    if meshing.triangles:
+        points, triangles, owners = decimate(points, triangles, owners, meshing.triangles)
+        starts = np.searchsorted(owners, np.arange(len(stack) + 1))
     triangle_owners = owners[triangles[:, 0]]
     triangles = (triangles[:, ::-1] if np.linalg.det(affine) < 0 else triangles) - starts[triangle_owners, None]
     parts = np.split(triangles.astype(np.int32), np.searchsorted(triangle_owners, np.arange(1, len(stack))))
-    found = map(Surface, np.split(points, starts[1:-1]), parts)
-    return [(structure, _reduced(whole, meshing.triangles)) for structure, whole in zip(structures, found, strict=True)]
-
-
-def _reduced(surface: Surface, triangles: int | None) -> Surface:
-    if triangles is None or len(surface.triangles) <= triangles:
-        return surface
-    mesh, points, cells, decimate = vtkPolyData(), vtkPoints(), vtkCellArray(), vtkDecimatePro()
-    points.SetData(numpy_to_vtk(surface.points))
-    cells.SetData(3, numpy_to_vtk(surface.triangles.ravel(), deep=True))
-    mesh.SetPoints(points)
-    mesh.SetPolys(cells)
-    decimate.SetInputData(mesh)
-    decimate.SetTargetReduction(1 - triangles / len(surface.triangles))
-    decimate.PreserveTopologyOn()
-    decimate.SplittingOff()
-    decimate.AccumulateErrorOn()
-    decimate.SetFeatureAngle(90)
-    decimate.Update()
-    mesh = decimate.GetOutput()
-    corners = vtk_to_numpy(mesh.GetPolys().GetConnectivityArray()).reshape(-1, 3)
-    return Surface(vtk_to_numpy(mesh.GetPoints().GetData()).astype(float), corners.astype(np.int32))
+    return list(zip(structures, map(Surface, np.split(points, starts[1:-1]), parts), strict=True))
 
 
 def _contour(masks: np.ndarray, smoothing: float) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:

@@ -76,7 +76,7 @@ def _across(
     ends = [way.run(labels, owners, radii / rays.units + 2.5) for way in ways]
     chords = ends[0][0] + ends[1][0]
     # A ball in a corner, or at a cut, has no wall opposite to the one that it touches.
-    held = np.isfinite(chords) & (chords * rays.units < 2 * radii + 2 * rays.units)
+    held = np.isfinite(chords) & (chords * rays.units < 2 * radii + 1.3 * rays.units)
     held &= (ends[0][1] != UNSEEN) & (ends[1][1] != UNSEEN)
     widths, solid, sides = 2.0 * radii, chords[held], levels.sides[owners[held]]
     chords = chords[held]
@@ -169,18 +169,21 @@ def _span(centre: float, square: float, step: float, size: int) -> range:
 
 @kernel
 def _thinned(depth: np.ndarray, ridge: np.ndarray, aspect: np.ndarray) -> np.ndarray:
-    """Which centres, the deepest first, lie near none that was kept before."""
+    """Which centres, the deepest first, lie near none that was kept before, and have a ball that is in none."""
     (slices, rows, columns), kept = depth.shape, np.zeros(len(ridge), np.bool_)
     taken = np.zeros(depth.shape, np.bool_)
     for k in range(len(ridge)):
         cz, cy, cx = ridge[k] // (rows * columns), ridge[k] // columns % rows, ridge[k] % columns
         if not taken[cz, cy, cx]:
-            kept[k], square = True, min(SPACING * depth[cz, cy, cx] + SLACK, 0.99 * depth[cz, cy, cx]) ** 2
-            for z in _span(cz, square, aspect[0], slices):
-                left = square - ((z - cz) * aspect[0]) ** 2
-                for y in _span(cy, left, aspect[1], rows):
-                    for x in _span(cx, left - ((y - cy) * aspect[1]) ** 2, aspect[2], columns):
-                        taken[z, y, x] = True
+            kept[k], radius = True, depth[cz, cy, cx]
+            near = min(SPACING * radius + SLACK, 0.99 * radius)
+            for z in _span(cz, radius**2, aspect[0], slices):
+                off_z = ((z - cz) * aspect[0]) ** 2
+                for y in _span(cy, radius**2 - off_z, aspect[1], rows):
+                    off_y = off_z + ((y - cy) * aspect[1]) ** 2
+                    for x in _span(cx, radius**2 - off_y, aspect[2], columns):
+                        reach = max(near, radius + SLACK - depth[z, y, x])
+                        taken[z, y, x] |= off_y + ((x - cx) * aspect[2]) ** 2 <= reach * reach
     return kept
 
 

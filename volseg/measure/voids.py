@@ -107,8 +107,9 @@ def _pockets(voxels: Voxels, levels: Levels, box: Box) -> tuple[Box, np.ndarray,
     wide = grown(box, HALO)
     labels, grey = voxels.structures(wide), voxels.grey(wide)
     hollow, dips = labels <= 0, np.maximum(FAINTEST, SIGNIFICANT * levels.noise)
+    inside, outside = levels.sides.T
+    dips[inside < outside] = np.nan  # a bright speck in a pore, or in dark marrow, is no void
     if (dips < 1).any() and labels.max() > 0:
-        inside, outside = levels.sides.T
         scale = np.where(dips < 1, 1 / (dips * (inside - outside)), np.nan).astype(np.float32)
         rows = np.maximum(labels, 0)
         faint = (

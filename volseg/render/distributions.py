@@ -37,7 +37,7 @@ def distribution_image(labelmap: LabelMap) -> Image.Image | None:
     # Lambert's equal-area projection of the upper half sphere, in which no preferred direction is an even spread.
     x, y, z = (table[f"major_{axis}"][whole] * np.copysign(1, table["major_z"][whole]) for axis in "xyz")
     poles.scatter(np.arctan2(y, x), np.sqrt(1 - z.clip(max=1)), dots, LINE, alpha=0.6, linewidths=0, clip_on=False)
-    poles.set(title="Orientation of the major axis; z in the middle", ylim=(0, 1), xticks=np.arange(4) * np.pi / 2)
+    poles.set(title="Major axis, seen along z", ylim=(0, 1), xticks=np.arange(4) * np.pi / 2)
     poles.set(
         xticklabels=["x", "y", "", ""], yticks=np.sqrt(1 - np.cos(np.radians([30, 60]))), yticklabels=["30°", "60°"]
     )

@@ -31,7 +31,7 @@ def summary_lines(summary: dict[str, Any]) -> dict[str, str]:
     lines = {"structures": f"{summary['count']:,}, of which {summary['whole']:,} whole"}
     if cell(summary["porosity"]):
         lines["porosity"] = "{porosity:.2%} ({open_porosity:.2%} open, {closed_porosity:.2%} closed)".format(**summary)
-        lines["envelope"] = f"{figure(summary['envelope_volume'])} {summary['unit']}3"
+        lines["envelope"] = f"{figure(summary['envelope_volume'])} cubic {summary['unit']}"
         lines["materials"] = ", ".join(f"{one_line(name)} {share:.1%}" for name, share in summary["materials"].items())
     for by in ("number", "volume") if summary["whole"] else ():
         sizes = ", ".join(figure(summary[f"d{percent}_by_{by}"]) for percent in (10, 50, 90))

@@ -16,8 +16,10 @@ CONTEXT_COLOUR = (226, 196, 176)
 UNMEASURED_COLOUR = (140, 140, 140)
 MAP_RANGE = (0.08, 1.0)
 """The part of a colour map that is used: its darkest end would not show shading."""
-MAP_PERCENTILES = (1, 99)
+MAP_PERCENTILES = (1, 50, 99)
 """Of a map's values, that its colour bar spans: a few odd voxels would leave the rest one colour."""
+WIDEST_GAP = 3
+"""Times the median. Surfaces that curve away from a joint would leave the joint itself one colour."""
 BY_NEIGHBOUR = ("contact_areas", "gaps", "joint_space")
 """Columns that hold several values for each structure."""
 TICKS = 8
@@ -106,10 +108,12 @@ def _by_map(labelmap: LabelMap, shown: Sequence[int], name: str, ramp: np.ndarra
     grey, shades = _lookup(labelmap, [], UNMEASURED_COLOUR), np.zeros(values.shape, np.uint8)
     if not known.any():
         return Palette(grey, [("unknown", UNMEASURED_COLOUR)], title)
-    low, high = np.percentile(values[known], MAP_PERCENTILES)
+    low, middle, high = np.percentile(values[known], MAP_PERCENTILES)
+    high = min(high, WIDEST_GAP * middle) if name == "gap" and middle > min(labelmap.grid.spacing) else high
     ticks = _ticks(low, max(high, low + min(labelmap.grid.spacing)))  # or an even wall would show its noise
     shades[known] = np.rint(np.interp(values[known], ticks[[0, -1]], (1, 255)))
-    return Palette(grey, [(figure(tick), ()) for tick in ticks], title, ramp, shades)
+    key = [*map(figure, ticks[:-1]), figure(ticks[-1]) + "+" * bool(values[known].max() > ticks[-1])]
+    return Palette(grey, [(tick, ()) for tick in key], title, ramp, shades)
 
 
 def _ticks(low: float, high: float, integer: bool = False) -> np.ndarray:
