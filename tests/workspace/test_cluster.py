@@ -58,6 +58,7 @@ def test_bones_are_the_same(client):
     on_cluster, held = volseg.segment("sample:knee", scheduler=client), volseg.segment("sample:knee")
     assert np.array_equal(on_cluster.labels.compute(), held.labels)
     assert np.array_equal(on_cluster.context.compute(), held.context)
+    assert repr((on_cluster.table(), on_cluster.summary())) == repr((held.table(), held.summary()))
 
 
 def test_killing_workers_changes_nothing(cluster, client, scan, expected):

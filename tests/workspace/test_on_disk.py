@@ -152,6 +152,8 @@ def test_streamed_outputs_equal_those_from_memory(scan, monkeypatch):
         back = volseg.load_labels(name)
         assert np.array_equal(back.labels, held.labels)
         assert back.grid.difference(volume.grid) is None
+    result.save("a.stl")
+    assert len(list(Path("a.stl").iterdir())) == len(held)
     result.save("a.csv")
     held.save("b.csv")
     assert Path("a.csv").read_text() == Path("b.csv").read_text()
@@ -160,8 +162,8 @@ def test_streamed_outputs_equal_those_from_memory(scan, monkeypatch):
 def test_an_output_that_needs_it_all_is_refused_before_any_work(expected, little_memory, monkeypatch):
     save_scan(expected.volume, "a.nii")
     monkeypatch.setattr(volseg, "segment", None)
-    done = run("segment", "a.nii", "-o", "labels.ome.zarr", "-o", "a.stl")
-    assert "Error: writing a.stl needs" in done.output
+    done = run("segment", "a.nii", "-o", "labels.ome.zarr", "-o", "a.glb")
+    assert "Error: writing a.glb needs" in done.output
     assert ".zarr" in done.output
     assert listed() == ["a.nii"]
 

@@ -62,7 +62,7 @@ FORMATS = {
     ".label": _SNAP,
     ".txt": _SNAP,
     ".dcm": Format("volseg.io.write_dicom_seg:write_dicom_seg", "labelmap"),
-    ".stl": Format("volseg.io.write_meshes:write_stl", "surfaces"),
+    ".stl": Format("volseg.io.write_meshes:write_stl", "surfaces", streams=True),
     ".glb": Format("volseg.io.write_meshes:write_glb", "surfaces"),
     ".vtp": Format("volseg.io.write_vtk:write_vtp", "surfaces"),
     ".summary.json": Format("volseg.io.write_tables:write_summary", "table", streams=True),

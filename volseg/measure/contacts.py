@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from volseg.measure.faces import Faces
-from volseg.measure.keyed import Keyed, bins_of, histogram, pair_keys
+from volseg.measure.keyed import Keyed, bins_of, histogram, pair_keys, pairs_of
 from volseg.measure.levels import Levels
 from volseg.measure.rays import NOISE_BAND, Rays
 
@@ -23,6 +23,8 @@ RIM = (0.2, 0.6)
 WEDGES = ((0.43, 0.86, 1.0), (0.115, 0.275, 0.5))
 """For blurred wedges of 33, 90 and 180 degrees: the steepness beside that of a flat edge, and the dip at the apex.
 A round rim and the search for the deepest sample add 0.025 to the dip of a sharp wedge."""
+STRAY = 0.1
+"""Along this share of where two bones' labels meet, the joint may lie too far off to be found."""
 FLAT = 0.09
 """A smaller dip is noise, and no gap."""
 
@@ -66,12 +68,13 @@ def touching(
     return histogram(keys, dips, faces.areas / 2, RIM[0]), Keyed.of(keys, sums), shared[dips < FLAT]
 
 
-def find_contacts(dips: Keyed, rims: Keyed, slope: float) -> Contacts:
+def find_contacts(dips: Keyed, rims: Keyed, levels: Levels) -> Contacts:
     steepness, rim_faces, weights = rims.values[:, :3].T
-    limits = np.interp(np.nan_to_num(steepness / np.maximum(rim_faces, 1) / slope), *WEDGES)
+    limits = np.interp(np.nan_to_num(steepness / np.maximum(rim_faces, 1) / levels.slope), *WEDGES)
     keys, depths, areas = bins_of(dips)
     pairs = np.searchsorted(rims.keys, keys)
-    areas = np.bincount(pairs, areas * (depths <= limits[pairs]), len(limits))
-    found, normals = areas > 0, rims.values[:, 6:]
+    shared, areas = (np.bincount(pairs, each, len(limits)) for each in (areas, areas * (depths <= limits[pairs])))
+    bones = levels.shelled[np.array(pairs_of(rims.keys))].all(axis=0)
+    found, normals = areas > STRAY * shared * bones, rims.values[:, 6:]
     normals = normals / np.maximum(np.linalg.norm(normals, axis=1, keepdims=True), 1e-300)
     return Contacts(rims.keys[found], areas[found], rims.values[found, 3:6] / weights[found, None], normals[found])

@@ -40,6 +40,11 @@ class Keyed(NamedTuple):
         keys, values = map(np.concatenate, zip(*parts, strict=True))
         return cls.of(keys, values, how)
 
+    @property
+    def nbytes(self) -> int:
+        """What a workspace watches as results come in."""
+        return self.keys.nbytes + self.values.nbytes
+
     def where(self, keep: np.ndarray) -> Keyed:
         return Keyed(self.keys[keep], self.values[keep])
 

@@ -70,7 +70,7 @@ class Measures:
 
     @cached_property
     def contacts(self) -> Contacts:
-        return find_contacts(self._traced[0].dips, self._traced[0].rims, self.levels.slope)
+        return find_contacts(self._traced[0].dips, self._traced[0].rims, self.levels)
 
     @cached_property
     def gaps(self) -> Keyed:

@@ -20,6 +20,7 @@ from volseg.measure.decimation import decimate
 from volseg.measure.moments import Moments, find_moments
 from volseg.measure.shells import keep_apart, kept_shells
 from volseg.measure.voxels import Voxels
+from volseg.workspace import memory
 from volseg.workspace.blocks import grown, read
 from volseg.workspace.parallel import kernel, thread_map, usable_cores
 
@@ -31,6 +32,8 @@ KEPT_AREA = 0.4
 """Smoothing that leaves a point less than this share of its area is pinching off a wire, not taking out a step."""
 STACK_VOXELS = 1 << 18
 """Small structures go through VTK together, stacked up to this size: a call costs more than a grain's surface."""
+BOX_BYTES = 8
+"""What a surface takes to make, for each voxel of its box."""
 MARGIN = 3
 """Voxels round a structure's box that tell where its neighbours are."""
 
@@ -85,6 +88,8 @@ def surfaces(labelmap: LabelMap, **meshing: Any) -> Iterator[tuple[Structure, Su
     voxels = Voxels.of(labelmap)
     moments = find_moments(voxels, labelmap.workspace)
     stacks, at_once = list(_stacks(labelmap, moments.boxes())), 4 * usable_cores()
+    largest = (moments.high - moments.low + 1).prod(axis=1).max(initial=0)
+    memory.require(BOX_BYTES * largest, "the surface of the largest structure", "separate a part of it with --box")
     wrap = partial(_wrap, voxels, moments, Meshing(**meshing))
     for start in range(0, len(stacks), at_once):  # so that not all surfaces are in memory together
         for finished in thread_map(wrap, stacks[start : start + at_once]):

@@ -43,7 +43,8 @@ figure {{ margin: 0 0 .6em; flex: 1 }} figcaption, footer, .facts {{ color: #5b6
 .row {{ display: flex; gap: .6em }} .scroll {{ overflow: auto; max-height: 40em }} footer {{ margin-top: 2em }}
 table {{ border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums }}
 th, td {{ padding: .3em .6em; white-space: nowrap; text-align: right; border-bottom: 1px solid #e2e5ea }}
-th {{ white-space: normal; position: sticky; top: 0; background: #f3f5f8 }} th:nth-child(2), td:nth-child(2) {{ text-align: left }}
+th {{ white-space: normal; position: sticky; top: 0; background: #f3f5f8 }}
+th:nth-child(2), td:nth-child(2) {{ text-align: left }}
 .specimen {{ width: auto; margin-bottom: 1em }} .specimen td {{ text-align: left }}
 i {{ display: inline-block; width: .85em; height: .85em; margin-right: .5em; border-radius: 3px }}
 @media print {{ .scroll {{ max-height: none }} * {{ print-color-adjust: exact }} }}
