@@ -207,3 +207,13 @@ def test_a_distant_pack_does_not_change_a_cut(apart, pack, scanned, ball):
     pair = scanned(40 + 120 * (ball(shape, (24, 40, 25), 10) | ball(shape, (24, 40 + apart, 25), 10)), noise=6)
     beside = volseg.segment(np.concatenate([pair, pack[0][..., :60]], axis=2))
     assert len(np.unique(beside.labels[..., :48])) - 1 == len(volseg.segment(pair))
+
+
+@pytest.mark.parametrize("gap", [1, 1.5, 2.5])
+def test_a_ring_between_two_shoulders_does_not_cut_its_shaft(gap, scanned):
+    z, y, x = np.ogrid[-30:30:0.5, -24:24:0.5, -24:24:0.5]
+    radius, along = np.hypot(y + 0.1, x + 0.2), abs(z + 0.2)
+    shaft = (radius < 8.5) & (along < 26) | (radius < 19) & (along > 8) & (along < 16)
+    ring = (radius > 8.9) & (radius < 15.5) & (along < 8 - gap)
+    share = (shaft | ring).reshape(60, 2, 48, 2, 48, 2).mean(axis=(1, 3, 5))
+    assert len(set(volseg.segment(scanned(20 + 180 * share, 0.55)).labels[6:54, 24, 24])) == 1

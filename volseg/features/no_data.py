@@ -22,6 +22,8 @@ EDGE = 3
 """Voxels within which a blurred edge has risen. Data that are cut off are already level there."""
 CLEAN, LEVEL = 0.8, 0.2
 """A cut is followed by data in this share of places, which then rise by less than this share of the jump."""
+CONVEX, DARK = 0.95, 0.1
+"""The share of entries into a convex outline that are the first on their line; and of the range that is background."""
 MOST_SATURATED = 12
 """In a cube of 5 voxels. More of them are an object."""
 
@@ -87,7 +89,7 @@ def measured(volume: Volume, workspace: Workspace) -> tuple[Volume, tuple[str, .
 
     low, high = np.quantile(data, [TAIL, 1 - TAIL]).tolist()
     floor, ceiling = 2 * low - high, 2 * high - low
-    cut_off = fill is not None and _cuts_off(planes, fill)
+    cut_off = fill is not None and _cuts_off(planes, fill, low + DARK * (high - low))
     stand_in = 0.0 if fill is None else float(np.clip(fill, floor, low if cut_off or fill > ceiling else np.inf))
     find = partial(_outliers, volume.array, fill, floor, ceiling, int(2 - volume.grid.aspect[::-1].argmin()))
     outliers, replacements = map(np.concatenate, zip(*workspace.map("Checking", find, tiles(shape)), strict=True))
@@ -117,20 +119,26 @@ def _filled(array: Store, fill: float, box: Box) -> np.ndarray:
     return _spread(_spread(equal, np.logical_and), np.logical_or) if equal.any() else np.zeros(extent(box), bool)
 
 
-def _cuts_off(planes: list[np.ndarray], fill: float) -> bool:
-    """Whether the data begin at once beside the fill. From a real background, they rise over a blurred edge."""
-    found = [np.zeros((0, EDGE + 1))]
+def _cuts_off(planes: list[np.ndarray], fill: float, dark: float) -> bool:
+    """Whether the data begin at once beside the fill, along a convex outline or with a `dark` background of their own.
+
+    From a real background they rise over a blurred edge, and a mask that follows a specimen is not convex.
+    """
+    found, crossed = [np.zeros((0, EDGE + 1))], 0
     for lines in (turned for plane in planes for turned in (plane, plane[:, ::-1], plane.T, plane.T[:, ::-1])):
         if lines.shape[1] > EDGE + 3:
             windows = sliding_window_view(lines, EDGE + 4, axis=1)
             filled = sliding_window_view(lines == fill, EDGE + 4, axis=1)
-            found.append(windows[filled[..., 0] & filled[..., 1] & filled[..., 2] & ~filled[..., 3]][:, 3:])
+            begins = filled[..., 0] & filled[..., 1] & filled[..., 2] & ~filled[..., 3]
+            found.append(windows[begins][:, 3:])
+            crossed += int(begins.any(axis=1).sum())
     runs = np.concatenate(found)
     clean = runs[(runs != fill).sum(axis=1) >= EDGE]
     if len(clean) <= CLEAN * len(runs):
         return False
-    jump, rise = np.median(clean[:, 0]) - fill, np.median(clean[:, -1] - clean[:, 0])
-    return bool(rise <= LEVEL * min(abs(jump), clean.std()))
+    edge, rise = np.median(clean[:, 0]), np.median(clean[:, -1] - clean[:, 0])
+    level = rise <= LEVEL * min(abs(edge - fill), clean.std())
+    return bool(level and (crossed > CONVEX * len(runs) or edge < dark))
 
 
 def _outliers(

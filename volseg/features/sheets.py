@@ -6,11 +6,13 @@ The gradient is zero in the middle of a narrow gap, but the curvature across it 
 from __future__ import annotations
 
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from volseg.core.volume import Box
 from volseg.features import filters
+from volseg.workspace.blocks import corner, extent, grown, whole, within
 from volseg.workspace.parallel import kernel
 
 BLUNTEST_CREASE = 0.28
@@ -19,6 +21,8 @@ WIDE_STEP = 2.1
 """Voxels beyond which a thin wall could be stepped over, so that a nearer point is tried too."""
 FAN = np.radians([-40, -20, 0, 20, 40])
 """The rays of one vote, from straight ahead."""
+ACROSS = 0.95
+"""The cosine between a ray and a valley's normal above which the valley lies across its way."""
 SEAM_SMOOTHING = 0.5
 """In voxels: closes the holes between rays."""
 
@@ -89,36 +93,47 @@ def _step(width: float, stretch: float) -> float:
 
 def bends(intensity: np.ndarray, valleys: Valleys, aspect: np.ndarray, length: float) -> np.ndarray:
     """How far the intensity falls `length` voxels along each crease: 0 if it runs straight, more round a contact."""
-    flat, strides = intensity.reshape(-1), filters.strides(intensity)
-    uphill = (flat[valleys.voxels[:, None] + strides] - flat[valleys.voxels[:, None] - strides]) / aspect
-    along = np.cross(valleys.normals, uphill)
-    along = np.round(along * length / (np.linalg.norm(along, axis=1, keepdims=True) + 1e-30) / aspect).astype(int)
-    at = np.column_stack(np.unravel_index(valleys.voxels, intensity.shape))
-    ahead, behind = (np.ravel_multi_index(tuple((at + k * along).T), intensity.shape, "clip") for k in (1, -1))
-    return flat[valleys.voxels] - (flat[ahead] + flat[behind]) / 2
+    return _bends(intensity, valleys.voxels, valleys.normals, aspect, length)
 
 
-def spread(intensity: np.ndarray, valleys: Valleys, votes: np.ndarray, aspect: np.ndarray, length: float) -> np.ndarray:
+def spread(
+    intensity: np.ndarray,
+    valleys: Valleys,
+    votes: np.ndarray,
+    aspect: np.ndarray,
+    length: float,
+    beside: float = 0,
+    core: Box | None = None,
+) -> Any:
     """Let each valley vote along a fan of rays in its own plane, the way that it closes.
 
     An endless sheet of votes of 1 sums to about 1.
+
+    Parameters
+    ----------
+    votes
+        If complex, two tallies at the cost of one walk along each ray. They come back as two arrays.
+    beside
+        If given, rays end where a voting valley lies across their way, so many voxels to one side: there the gap turns
+        a corner, as from a shoulder along a shaft.
+    core
+        The part of the block that is wanted, if not all.
     """
-    seams, voting = np.zeros(intensity.shape, np.float32), votes > 0
-    if not voting.any():
-        return seams
-    taper = (1 - (np.arange(int(length)) / length) ** 2) * 1.5 / (length * len(FAN))
-    turns = np.column_stack([np.cos(FAN), np.sin(FAN)])
-    _vote(
-        intensity,
-        valleys.voxels[voting],
-        valleys.normals[voting],
-        votes[voting].astype(np.float32),
-        aspect,
-        taper,
-        turns,
-        seams,
-    )
-    return filters.smooth(seams, SEAM_SMOOTHING / aspect)
+    sigma, voting, twice = SEAM_SMOOTHING / aspect, votes != 0, np.iscomplexobj(votes)
+    part = grown(core, filters.reach(sigma)) if core else whole(intensity.shape)
+    seams = np.zeros(extent(part), np.complex64 if twice else np.float32)
+    if voting.any():
+        voxels, voters = valleys.voxels[voting], np.zeros(intensity.size if beside else 0, np.int32)
+        normals = valleys.normals[voting]
+        if beside:
+            voters[voxels] = np.arange(1, len(voxels) + 1)
+        taper = (1 - (np.arange(int(length)) / length) ** 2) * 1.5 / (length * len(FAN))
+        rays = taper.astype(np.float32), np.column_stack([np.cos(FAN), np.sin(FAN)]), float(beside)
+        _vote(intensity, voxels, normals, votes[voting].astype(seams.dtype), aspect, *rays, voters, corner(part), seams)
+    tallies = [seams.real, seams.imag] if twice else [seams]
+    blurred = [filters.smooth(np.ascontiguousarray(tally), sigma * voting.any()) for tally in tallies]
+    blurred = [tally[within(core, part)] for tally in blurred] if core else blurred
+    return blurred if twice else blurred[0]
 
 
 @kernel
@@ -195,6 +210,33 @@ def _interpolate(values: np.ndarray, at: int, sz: int, sy: int, z: float, y: flo
 
 
 @kernel
+def _along(intensity: np.ndarray, k: int, j: int, i: int, normal: np.ndarray, aspect: np.ndarray) -> tuple[float, ...]:
+    """The unit vector along a crease: across both its normal and its gradient."""
+    gz = (intensity[k + 1, j, i] - intensity[k - 1, j, i]) / aspect[0]
+    gy = (intensity[k, j + 1, i] - intensity[k, j - 1, i]) / aspect[1]
+    gx = (intensity[k, j, i + 1] - intensity[k, j, i - 1]) / aspect[2]
+    z, y, x = normal[1] * gx - normal[2] * gy, normal[2] * gz - normal[0] * gx, normal[0] * gy - normal[1] * gz
+    size = np.sqrt(z * z + y * y + x * x) + 1e-30
+    return z / size, y / size, x / size
+
+
+@kernel
+def _bends(
+    intensity: np.ndarray, voxels: np.ndarray, normals: np.ndarray, aspect: np.ndarray, length: float
+) -> np.ndarray:
+    (depth, height, width), falls = intensity.shape, np.empty(len(voxels), np.float32)
+    for row in range(len(voxels)):
+        k, j, i = voxels[row] // (height * width), voxels[row] // width % height, voxels[row] % width
+        z, y, x = _along(intensity, k, j, i, normals[row], aspect)
+        dz, dy, dx = round(z * length / aspect[0]), round(y * length / aspect[1]), round(x * length / aspect[2])
+        falls[row] = intensity[k, j, i]
+        for side in (-1, 1):
+            z, y = min(max(k + side * dz, 0), depth - 1), min(max(j + side * dy, 0), height - 1)
+            falls[row] -= intensity[int(z), int(y), min(max(i + side * dx, 0), width - 1)] / 2
+    return falls
+
+
+@kernel
 def _vote(
     intensity: np.ndarray,
     voxels: np.ndarray,
@@ -203,27 +245,37 @@ def _vote(
     aspect: np.ndarray,
     taper: np.ndarray,
     turns: np.ndarray,
+    beside: float,
+    voters: np.ndarray,
+    start: np.ndarray,
     seams: np.ndarray,
 ) -> None:
-    depth, height, width = seams.shape
+    """`voters` numbers the `voxels`, from 1, in the flat block. `seams` begins at `start` in the block."""
+    (depth, height, width), (deep, high, wide) = intensity.shape, seams.shape
+    sz, sy, sx = 1 / aspect[0], 1 / aspect[1], 1 / aspect[2]
     for row in range(len(voxels)):
         k, j, i = voxels[row] // (height * width), voxels[row] // width % height, voxels[row] % width
         nz, ny, nx = normals[row, 0], normals[row, 1], normals[row, 2]
-        gz = (intensity[k + 1, j, i] - intensity[k - 1, j, i]) / aspect[0]
-        gy = (intensity[k, j + 1, i] - intensity[k, j - 1, i]) / aspect[1]
-        gx = (intensity[k, j, i + 1] - intensity[k, j, i - 1]) / aspect[2]
-        bz, by, bx = ny * gx - nx * gy, nx * gz - nz * gx, nz * gy - ny * gz  # along the crease
-        size = np.sqrt(bz * bz + by * by + bx * bx) + 1e-30
-        bz, by, bx = bz / size, by / size, bx / size
+        bz, by, bx = _along(intensity, k, j, i, normals[row], aspect)
         az, ay, ax = by * nx - bx * ny, bx * nz - bz * nx, bz * ny - by * nz  # into the contact
-        vote = votes[row]
+        vote, reach, step = votes[row], len(taper), 0
+        while beside and step < reach:
+            for side in (-beside, beside):
+                z, y = k + 0.5 + (step * az + side * nz) * sz, j + 0.5 + (step * ay + side * ny) * sy
+                x = i + 0.5 + (step * ax + side * nx) * sx
+                if 0 <= z < depth and 0 <= y < height and 0 <= x < width:
+                    at = (int(z) * height + int(y)) * width + int(x)
+                    if voters[at]:
+                        other = voters[at] - 1
+                        if abs(normals[other, 0] * az + normals[other, 1] * ay + normals[other, 2] * ax) > ACROSS:
+                            reach = step + 1
+            step += 1
         for ray in range(len(turns)):
-            dz = (turns[ray, 0] * az + turns[ray, 1] * bz) / aspect[0]
-            dy = (turns[ray, 0] * ay + turns[ray, 1] * by) / aspect[1]
-            dx = (turns[ray, 0] * ax + turns[ray, 1] * bx) / aspect[2]
-            z, y, x = k + 0.5, j + 0.5, i + 0.5
-            for step in range(len(taper)):
-                if not (0 <= z < depth and 0 <= y < height and 0 <= x < width):
-                    break
-                seams[np.uint32(z), np.uint32(y), np.uint32(x)] += vote * taper[step]
+            dz = (turns[ray, 0] * az + turns[ray, 1] * bz) * sz
+            dy = (turns[ray, 0] * ay + turns[ray, 1] * by) * sy
+            dx = (turns[ray, 0] * ax + turns[ray, 1] * bx) * sx
+            z, y, x = k + 0.5 - start[0], j + 0.5 - start[1], i + 0.5 - start[2]
+            for step in range(reach):
+                if 0 <= z < deep and 0 <= y < high and 0 <= x < wide:
+                    seams[np.uint32(z), np.uint32(y), np.uint32(x)] += vote * taper[step]
                 z, y, x = z + dz, y + dy, x + dx

@@ -11,7 +11,7 @@ from volseg.core.volume import Box, Volume
 from volseg.features import filters
 from volseg.features.no_data import PartlyMeasured
 from volseg.features.samples import extract
-from volseg.workspace.blocks import Workspace, corner, extent, grown, read, tiles
+from volseg.workspace.blocks import Workspace, corner, extent, grown, tiles
 
 PATCH, MOST_PATCHES = 48, 120
 """The subsample reads cubes of this edge, at most this many: 13 M voxels, whatever the scan's size."""
@@ -43,7 +43,7 @@ class Subsample(NamedTuple):
     step: float
 
     def histogram(self) -> Histogram:
-        low, high = np.sort(self.intensity)[[self._spare, -1 - self._spare]].astype(float)
+        low, high = np.partition(self.intensity, ends := [self._spare, -1 - self._spare])[ends].astype(float)
         steepest = float(np.partition(self.gradient, -1 - self._spare)[-1 - self._spare]) or 1.0
         high = high if high > low else low + max(1.0, abs(low))
         rows = ((self.intensity - low) * (INTENSITY_BINS / (high - low))).clip(0, INTENSITY_BINS - 1).astype(int)
@@ -90,7 +90,7 @@ def _sample(volume: Volume, smoothing: float, share: float, box: Box) -> tuple[n
             keep = filters.smooth(missing.astype(np.float32), sigma)[tuple(voxels - corner(wide)[:, None])] == 0
     at = tuple(voxels[:, keep] - corner(outer)[:, None])
     return (
-        read(volume.array, outer)[at],
+        volume.array[box][tuple(voxels[:, keep] - corner(box)[:, None])],
         samples.intensity[at],
         samples.gradient[at],
         filters.laplacian(samples.intensity)[at],

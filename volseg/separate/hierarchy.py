@@ -16,7 +16,7 @@ from volseg.separate.scope import Scope
 
 SPECK = 30
 """Voxels below which a body has no shape to judge."""
-TOLERANCE = 0.04
+TOLERANCE = 0.02
 """A partition survives while its number of structures changes by less than this share."""
 FINEST, COARSEST = -1.9, 4.0
 """The levels searched, in spreads from the likeliest cut. Below them nothing has joined yet, which lasts too."""

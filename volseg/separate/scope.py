@@ -88,17 +88,23 @@ class Scope:
         phase = (material + 1) * (reduce(np.logical_or, (material == k for k in self.wanted), False) & inside)
         purity, sure = np.ones_like(phase), np.zeros_like(phase)
         if part := occupied(phase > 0, whole(phase.shape)):
-            probability, nearness = (
-                np.broadcast_to(np.asarray(cue, np.float32), phase.shape)[part].clip(0, 1)
-                for cue in (probability, nearness)
+            # In place, since each pass over a block counts.
+            clear, apart = (
+                np.array(np.broadcast_to(cue, phase.shape)[part], np.float32) for cue in (probability, nearness)
             )
-            clear = np.maximum(1 - (1 - probability) * (2 - 2 * EDGE_PURITY), EDGE_PURITY) ** self.weights.intensity
-            apart = (1 - nearness) ** self.weights.gradient
-            purity[part] = clear * apart * 254 + 1  # never 0, so that every voxel has some density
+            if self.evidence.prior.least_probability:
+                sure[part] = clear.clip(0, 1) * CERTAIN + 0.5
+            clear *= 2 - 2 * EDGE_PURITY
+            clear += 2 * EDGE_PURITY - 1
+            clear.clip(EDGE_PURITY, 1, out=clear)
+            np.subtract(1, apart, out=apart).clip(0, 1, out=apart)
+            if self.weights != EVEN:
+                clear, apart = clear**self.weights.intensity, apart**self.weights.gradient
+            clear *= apart
+            clear *= 254
+            purity[part] += clear.astype(np.uint8)  # never 0, so that every voxel has some density
             if self.evidence.prior.sheet < 1:
                 phase[part] += IN_SEAM * ((apart < 1 - self.evidence.prior.sheet) & (phase[part] > 0))
-            if self.evidence.prior.least_probability:
-                sure[part] = probability * CERTAIN + 0.5
         return phase, purity, sure
 
     def _cues(self, box: Box, wanted: tuple[int, ...]) -> Cues:

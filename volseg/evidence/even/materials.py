@@ -34,6 +34,10 @@ second number."""
 BEND_LENGTH, PLAIN_BEND = 4.5, 0.06
 """Parts are made with straight right angles, so a blunt crease votes only if it bends round a contact: if, so many
 voxels along it, the intensity has fallen by this share of the contrast."""
+FEEBLEST = 0.05
+"""Lesser votes are many, and add up to little."""
+BESIDE = 3.0
+"""Voxels to each side of a seam at which a gap across its way ends it, so that a ring does not cut its shaft."""
 BLUNT_SEAM = 0.06
 """The most that blunt creases add up to: enough to part grains in a pack, but no pin from its plate."""
 THINNEST, LEAST_CORE = 1.25, 200
@@ -95,8 +99,12 @@ class EvenMaterials:
         material, clearness = self._nearest(intensity, core, box)
         if len(self.levels) == 1 or not np.isin(wanted, np.arange(material.min(), material.max() + 1)).any():
             return Cues(material)
-        seams = self._seams(intensity, pores=wanted == (0,))[core]
-        return Cues(material, (1 + clearness) / 2, 1 - np.exp(-SEAM_STRENGTH * seams))
+        seams = self._seams(intensity, core, pores=wanted == (0,))
+        seams *= -SEAM_STRENGTH
+        clearness += 1
+        return Cues(
+            material, np.divide(clearness, 2, out=clearness), np.subtract(1, np.exp(seams, out=seams), out=seams)
+        )
 
     @property
     def _edge_reach(self) -> int:
@@ -116,7 +124,7 @@ class EvenMaterials:
             )
         return material, clearness
 
-    def _seams(self, intensity: np.ndarray, pores: bool) -> np.ndarray:
+    def _seams(self, intensity: np.ndarray, core: Box, pores: bool) -> np.ndarray:
         """Creases of a darker material between two bodies of a brighter one, carried on into their contact."""
         # Between two pores it is the other way round.
         intensity, levels = (-intensity, -self.levels[::-1]) if pores else (intensity, self.levels)
@@ -145,8 +153,10 @@ class EvenMaterials:
         votes, acute = (
             ((rise - less) / (PLAIN_CREASE * contrast)).clip(0, 1) for less in (straight * bluntness, bluntness)
         )
-        carry = partial(spread, intensity, valleys, aspect=aspect, length=SEAM_LENGTH * self.softness)
-        return np.minimum(carry(votes - acute), BLUNT_SEAM) + carry(acute)
+        both = np.where(votes > FEEBLEST, votes - acute + 1j * acute, 0)
+        lengths = SEAM_LENGTH * self.softness, BESIDE * self.softness
+        blunt, sharp = spread(intensity, valleys, both, aspect, *lengths, core)
+        return np.minimum(blunt, BLUNT_SEAM) + sharp
 
 
 def nearest_level(intensity: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

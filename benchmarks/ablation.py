@@ -1,0 +1,102 @@
+"""What each part of the method earns: quality with that part taken out, as a table for docs/method.md.
+
+    VOLSEG_DATA=... python benchmarks/ablation.py [CASE ...]
+
+A case is a labelled scan, or a phantom and its seed. The scans and the scoring script lie in $VOLSEG_DATA.
+"""
+
+import argparse
+import os
+import sys
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+
+import volseg
+from volseg.separate import hierarchy, similarity
+from volseg.separate.cuts import Cuts
+
+CASES = ("engine", "beads:11", "grains:11", "assembly:11", "knee_a", "feet", "knee_mri")
+CONSTANTS = np.arange(0, 3.1, 0.5)
+
+
+class Without:
+    """Evidence with some of its cues, or of its prior, replaced."""
+
+    def __init__(self, evidence, prior=None, **cues):
+        self.evidence, self.replaced = evidence, cues
+        self.volume, self.materials = evidence.volume, evidence.materials
+        self.prior = replace(evidence.prior, **prior or {})
+
+    def cues(self, box, wanted):
+        return self.evidence.cues(box, wanted)._replace(**self.replaced)
+
+
+@contextmanager
+def constant_similarity():
+    with (
+        patch.object(similarity, "within_body", lambda depth, *_: np.ones_like(depth)),
+        patch.object(similarity, "across_faces", lambda first, *_: np.ones(len(first))),
+    ):
+        yield
+
+
+def ablated(scan, quality):
+    """The quality of one scan under each change, and at each constant cut."""
+    full = volseg.segment(scan)
+    separation, row = full._cuts.separation, {"volseg": quality(full.labels)}
+    evidence = separation.scope.evidence
+    changes = {
+        "Similarity constant": (constant_similarity(), evidence, (1, 1, 1)),
+        "No nearness": (nullcontext(), Without(evidence, nearness=0.0), (1, 1, 1)),
+        "No probability": (nullcontext(), Without(evidence, probability=1.0), (1, 1, 1)),
+        "No intensity or gradient": (nullcontext(), Without(evidence, {"contrast": np.inf}), (1, 1, 1)),
+        "No position": (nullcontext(), evidence, (1, 1, 0)),
+    }
+    for name, (context, changed, weights) in changes.items():
+        with context:
+            row[name] = quality(volseg.segment(scan, evidence=changed, weights=weights).labels)
+
+    scored, at_constants = {full._cut.labels.tobytes(): row["volseg"]}, []
+    for cut in CONSTANTS:
+        with patch.object(hierarchy, "_surviving", lambda tree, *_, cut=cut: np.full((tree.leaves, 3), cut)):
+            result = volseg.Segmentation(full._run, Cuts(separation, None), volseg.Seeds())
+        if (key := result._cut.labels.tobytes()) not in scored:
+            scored[key] = quality(result.labels)
+        at_constants.append(scored[key])
+    return row, at_constants
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("cases", nargs="*", default=CASES)
+    cases, data = parser.parse_args().cases, Path(os.environ["VOLSEG_DATA"])
+    sys.path.insert(0, str(data / "judge"))
+    from score import score
+    from separation import PARTLY_LABELLED, files
+
+    rows, constants = [], []
+    for case in cases:
+        scan, reference = map(volseg.load, files(case, data / "scans"))
+
+        def quality(labels, truth=reference.array, strays_count=not case.startswith(PARTLY_LABELLED)):  # noqa: B008
+            return score(truth, labels.astype("i4"), strays_count).quality
+
+        row, at_constants = ablated(scan, quality)
+        rows.append(row)
+        constants.append(at_constants)
+        print(case, *row.values(), "|", *at_constants, file=sys.stderr, flush=True)
+
+    best = np.mean(constants, axis=0).argmax()
+    table = {name: [row[name] for row in rows] for name in rows[0]}
+    table[f"Best constant cut ({CONSTANTS[best]:g})"] = np.array(constants)[:, best]
+    print("| | " + " | ".join(cases) + " | Mean |\n|" + "---|" * (len(cases) + 2))
+    for name, qualities in table.items():
+        print(f"| {name} | " + " | ".join(f"{value:.3f}" for value in (*qualities, np.mean(qualities))) + " |")
+
+
+if __name__ == "__main__":
+    main()
