@@ -62,7 +62,7 @@ def ablated(scan, quality):
 
     scored, at_constants = {full._cut.labels.tobytes(): row["volseg"]}, []
     for cut in CONSTANTS:
-        with patch.object(hierarchy, "_surviving", lambda tree, *_, cut=cut: np.full((tree.leaves, 3), cut)):
+        with patch.object(hierarchy, "_surviving", lambda tree, *_, cut=cut: np.full(tree.leaves, cut)):
             result = volseg.Segmentation(full._run, Cuts(separation, None), volseg.Seeds())
         if (key := result._cut.labels.tobytes()) not in scored:
             scored[key] = quality(result.labels)

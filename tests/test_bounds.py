@@ -9,6 +9,7 @@ from importlib import import_module
 from pathlib import Path
 
 import numpy as np
+import pytest
 from scipy import ndimage
 
 import volseg
@@ -83,6 +84,7 @@ def unreached():
                 yield f"{module.name}.{name}"
 
 
+@pytest.mark.slow
 def test_every_kernel_stays_in_bounds(tmp_path):
     checked = os.environ | {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
     run = subprocess.run([sys.executable, __file__], env=checked, capture_output=True, text=True)

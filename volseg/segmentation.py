@@ -23,7 +23,7 @@ from volseg.labelmap import LabelMap
 from volseg.painting import Paintable
 from volseg.seeds import Seeds, as_seeds
 from volseg.separate.cuts import Cuts
-from volseg.separate.graph import MASS, VOXELS
+from volseg.separate.graph import MASS
 from volseg.separate.painting import painted_over
 from volseg.separate.scope import Scope
 from volseg.workspace.blocks import Progress, Store, Workspace, tiles
@@ -155,12 +155,8 @@ class Segmentation(LabelMap, Paintable):
 
     @property
     def surviving(self) -> tuple[float, float]:
-        """The levels round 0 over which the default partition lasts, on average over the groups that touch."""
-        ranges, voxels = self._cuts.unseeded.hierarchy.ranges, self._cuts.unseeded.separation.graph.sums[:, VOXELS]
-        if not len(ranges) or not voxels.any():
-            return 0.0, 0.0
-        low, _, high = np.average(ranges - ranges[:, [1]], axis=0, weights=voxels).tolist()
-        return low, high
+        """The levels round 0 over which the default partition lasts."""
+        return self._cuts.unseeded.surviving() if self._cuts.separation.joinable else (0.0, 0.0)
 
     def at(self, structures: int | None = None, level: float | None = None) -> Segmentation:
         """The same tree cut at another level, or where it comes nearest to a number of structures."""

@@ -5,7 +5,7 @@ import pytest
 
 from volseg.cluster.joining import join
 from volseg.cluster.linkage import MEETING_TIME
-from volseg.cluster.survival import longest_survival
+from volseg.cluster.survival import longest_survivals
 
 CHAIN = np.array([[0, 1], [1, 2], [2, 3]])
 
@@ -42,7 +42,7 @@ def test_a_pair_of_names_stays_apart_through_other_names():
     assert groups(chain(names=np.array([5, 6, 7, 8]), apart=np.array([[8, 5]])), 9) == [[0, 1], [2, 3]]
 
 
-def test_the_widest_range_with_little_change_survives_longest():
-    heights, changes = np.array([1.0, 3.0, 5.0, 8.0]), np.array([1, 0.01, 1, 1])
-    assert longest_survival(heights, changes, 0, 9, 0) == (5, 8)
-    assert longest_survival(heights, changes, 0, 9, 0.05) == (1, 5)
+def test_each_tree_has_its_own_longest_survival():
+    heights, groups = np.array([1.0, 3, 5, 8, 7]), np.array([0, 0, 0, 0, 2])
+    assert longest_survivals(groups, heights, 3, 0, 9).tolist() == [[5, 8], [0, 9], [0, 7]]
+    assert longest_survivals(groups, heights, 3, 0, 9, tolerance=0.26)[0].tolist() == [1, 5]

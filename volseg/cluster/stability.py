@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from volseg.cluster.survival import longest_survival
+from volseg.cluster.survival import longest_survivals
 from volseg.cluster.tree import MergeTree
 from volseg.workspace.parallel import kernel
 
@@ -59,7 +59,7 @@ def surviving_level(tree: MergeTree, allow_single: bool) -> float:
     low, high = LEVELS
     if not allow_single and len(tree.heights) == tree.leaves - 1 > 0 and tree.heights[-1] > low:
         high = min(high, tree.heights[-1])
-    return sum(longest_survival(tree.heights, np.ones(len(tree.heights)), low, high, 0.0)) / 2
+    return float(longest_survivals(np.zeros(len(tree.heights), int), tree.heights, 1, low, high).mean())
 
 
 @kernel

@@ -3,43 +3,27 @@
 import numpy as np
 
 
-def longest_survival(
+def longest_survivals(
+    groups: np.ndarray,
     heights: np.ndarray,
-    changes: np.ndarray,
+    count: int,
     low: float,
     high: float,
-    tolerance: float,
-    worth: np.ndarray | None = None,
-) -> tuple[float, float]:
-    """The widest range of levels, between `low` and `high`, over which the partition stays the same.
+    tolerance: float = 0,
+    few: float = np.inf,
+) -> np.ndarray:
+    """For each of `count` trees, the widest range of levels from `low` to `high` in which its partition stays the same.
 
     Parameters
     ----------
-    heights
-        The levels of the joins, rising.
-    changes
-        The share of the partition that each join changes.
+    groups, heights
+        The tree and the level of each join.
     tolerance
-        How much change still counts as the same partition. The paper's rule is 0; among thousands of clusters some
-        join at every level.
-    worth
-        What a unit of survival counts for the partition before each join, and for the last one. By default 1.
-    """
-    first, last = np.searchsorted(heights, low, side="right"), np.searchsorted(heights, high)
-    edges = np.r_[low, heights[first:last], high]
-    changed = np.r_[0.0, np.cumsum(changes[first:last])]
-    stops = np.searchsorted(changed, changed + tolerance, side="right")
-    start = int(((edges[stops] - edges[:-1]) * (1 if worth is None else worth[first : last + 1])).argmax())
-    return float(edges[start]), float(edges[stops[start]])
-
-
-def longest_survivals(
-    groups: np.ndarray, heights: np.ndarray, count: int, low: float, high: float, tolerance: float, few: float
-) -> np.ndarray:
-    """For each of `count` trees, the two ends of the range in which its partition lasts longest.
-
-    `groups` says which tree each join belongs to. A partition into more clusters has more joins to outlast, so it
-    counts for the root of their number, once that is past `few`: or one lump of everything would always win.
+        The share by which the number of clusters may change. The paper's rule is 0, but among thousands of clusters
+        some join at every level.
+    few
+        A partition into more clusters than this has many joins to outlast, and counts for the root of their number:
+        otherwise one lump of everything would always win.
     """
     groups, starts = np.r_[np.arange(count), groups], np.r_[np.full(count, low), heights.clip(low, high)]
     order = np.lexsort((starts, groups))

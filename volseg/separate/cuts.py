@@ -9,7 +9,7 @@ import numpy as np
 from volseg.cluster.joining import UNNAMED
 from volseg.core.seeds import BACKGROUND, Seeds
 from volseg.separate.graph import VOXELS, Graph
-from volseg.separate.hierarchy import SPECK, Hierarchy, arrange, unjoined
+from volseg.separate.hierarchy import SPECK, TOLERANCE, Hierarchy, arrange, unjoined
 from volseg.separate.seeding import apply_seeds
 from volseg.separate.separation import Separation
 from volseg.separate.specks import without_speck_links
@@ -70,8 +70,8 @@ class Cuts:
     def _arrange(self, graph: Graph, names: np.ndarray) -> Hierarchy:
         if not self.separation.joinable:
             return unjoined(graph, names)
-        ranges = None if self.unseeded is self else self.unseeded.hierarchy.ranges
-        return arrange(graph, self.separation.scope, min(SPECK, self.smallest or SPECK), names, ranges)
+        cuts = None if self.unseeded is self else self.unseeded.hierarchy.cuts
+        return arrange(graph, self.separation.scope, min(SPECK, self.smallest or SPECK), names, cuts)
 
     def with_seeds(self, seeds: Seeds) -> Cuts:
         return Cuts(self.unseeded.separation, self.smallest, seeds, self.unseeded) if seeds.points else self.unseeded
@@ -85,6 +85,14 @@ class Cuts:
         if not len(heights):
             return np.zeros(1), counts[first:]
         return np.r_[heights[0] - 0.5, (heights[:-1] + heights[1:]) / 2, heights[-1] + 0.5], counts[first:]
+
+    def surviving(self) -> tuple[float, float]:
+        """The levels round 0 between which the number of structures stays within the tolerance."""
+        tree = self.hierarchy.tree
+        first, counts = tree.joins_at(-np.inf), self.counts()[1]
+        edges, count = np.r_[-SUREST, tree.heights[first:], SUREST], counts[tree.joins_at(0.0) - first]
+        same = np.flatnonzero(np.abs(counts - count) <= TOLERANCE * count)
+        return float(edges[same[0]]), float(edges[same[-1] + 1])
 
     def at(self, level: float) -> Cut:
         tree, graph = self.hierarchy.tree, self.separation.graph

@@ -37,22 +37,22 @@ class Hierarchy(NamedTuple):
         The joins of the basins. The surviving level is at height 0, and finite heights all differ.
     kept
         Which basins are part of a structure.
-    ranges : (basins, 3)
-        The lowest, the chosen and the highest level of the partition that survives round each basin, before that shift.
+    cuts
+        The level that survives round each basin, before that shift.
     raw
         The joins as they were made, before fragments were adopted and levels shifted.
     """
 
     tree: MergeTree
     kept: np.ndarray
-    ranges: np.ndarray
+    cuts: np.ndarray
     raw: MergeTree
 
 
 def arrange(
-    graph: Graph, scope: Scope, speck: int, names: np.ndarray | None = None, ranges: np.ndarray | None = None
+    graph: Graph, scope: Scope, speck: int, names: np.ndarray | None = None, cuts: np.ndarray | None = None
 ) -> Hierarchy:
-    """Join the basins. With `names`, the priors of seeds, pass the `ranges` found without them."""
+    """Join the basins. With `names`, the priors of seeds, pass the `cuts` found without them."""
     count, materials, voxels = len(graph.sums), graph.materials, graph.sums[:, VOXELS]
     prior = scope.evidence.prior
     names = np.full(count, UNNAMED) if names is None else names
@@ -61,11 +61,11 @@ def arrange(
     raw = join(graph.pairs[alike], graph.links[alike, :1], shapes, NECK, names)
 
     pairs = touching = raw.links()
-    if ranges is None:
-        ranges = _surviving(raw, voxels, prior)
+    if cuts is None:
+        cuts = _surviving(raw, voxels, prior)
     else:  # seeds tie groups that are cut at different levels
-        ranges, touching = _extended(ranges, graph.pairs[alike], count, prior), raw.contacts(graph.pairs[alike])
-    heights = np.where(raw.heights < -SPECKS_FIRST / 2, -np.inf, raw.heights - ranges[touching[:, 0], 1])
+        cuts, touching = _extended(cuts, graph.pairs[alike], count, prior), raw.contacts(graph.pairs[alike])
+    heights = np.where(raw.heights < -SPECKS_FIRST / 2, -np.inf, raw.heights - cuts[touching[:, 0]])
     order = np.argsort(heights, kind="stable")
     pairs, heights = pairs[order], heights[order]
     default = MergeTree.from_links(count, pairs, heights)
@@ -85,17 +85,17 @@ def arrange(
     tree = MergeTree.from_links(count, pairs, heights)
     if named.any():  # nor may they tie two names
         tree = join(tree.links(), tree.heights[:, None], np.zeros((count, 1)), OBSERVED, names)
-    return Hierarchy(tree, owners > 0, ranges, raw)
+    return Hierarchy(tree, owners > 0, cuts, raw)
 
 
 def unjoined(graph: Graph, names: np.ndarray | None = None) -> Hierarchy:
     """The one level of a partition that is no tree: only seeds join its parts."""
     tree = join(graph.pairs[:0], graph.links[:0], graph.sums, NECK, names)
-    return Hierarchy(tree, graph.sums[:, VOXELS] > 0, np.zeros((0, 3)), tree)
+    return Hierarchy(tree, graph.sums[:, VOXELS] > 0, np.zeros(0), tree)
 
 
 def _surviving(tree: MergeTree, voxels: np.ndarray, prior: Prior) -> np.ndarray:
-    """For each basin, the lowest, middle and highest level of the longest-lived partition of its touching group.
+    """For each basin, the level in the middle of the longest-lived partition of the group that it touches.
 
     What does not touch a group has no say in its cut. Levels are measured on a scale that is widest at the prior's.
     """
@@ -106,16 +106,16 @@ def _surviving(tree: MergeTree, voxels: np.ndarray, prior: Prior) -> np.ndarray:
     major = sizes[tree.children].min(axis=1) >= MINOR * typical[owners]
     scaled = np.tanh((tree.heights[major] - prior.cut) / (2 * prior.spread))
     finest, coarsest = np.tanh([FINEST / 2, COARSEST / 2])
-    low, high = longest_survivals(owners[major], scaled, len(typical), finest, coarsest, TOLERANCE, FEW).T
-    return prior.cut + 2 * prior.spread * np.arctanh([low, (low + high) / 2, high]).T[roots]
+    lasting = longest_survivals(owners[major], scaled, len(typical), finest, coarsest, TOLERANCE, FEW)
+    return prior.cut + 2 * prior.spread * np.arctanh(lasting.mean(axis=1))[roots]
 
 
-def _extended(ranges: np.ndarray, pairs: np.ndarray, count: int, prior: Prior) -> np.ndarray:
-    """The ranges for `count` basins: those that seeds have added take them from a group that they touch."""
+def _extended(cuts: np.ndarray, pairs: np.ndarray, count: int, prior: Prior) -> np.ndarray:
+    """The cuts for `count` basins: those that seeds have added take them from a group that they touch."""
     tree = MergeTree.from_links(count, pairs, np.zeros(len(pairs)))
-    roots, of_root = tree.cut(len(tree.heights)), np.full((2 * count, 3), prior.cut)
-    of_root[roots[: len(ranges)]] = ranges
-    return np.r_[ranges, of_root[roots[len(ranges) :]]]
+    roots, of_root = tree.cut(len(tree.heights)), np.full(2 * count, prior.cut)
+    of_root[roots[: len(cuts)]] = cuts
+    return np.r_[cuts, of_root[roots[len(cuts) :]]]
 
 
 def _splinters(tree: MergeTree, voxels: np.ndarray, share: float) -> np.ndarray:

@@ -19,8 +19,8 @@ from volseg.workspace.parallel import usable_cores
 from volseg.workspace.scratch import Scratch, ScratchArray
 from volseg.workspace.termination import unwinding_on_termination
 
-SCRATCH_BYTES = 6
-"""Per voxel, beside the scan's copy, at the fullest: phase, purity, two of depth, and the joints of bones."""
+SCRATCH_BYTES = 7
+"""Per voxel, beside the scan's copy, at the fullest: phase, purity, probability, three of depth, and evidence."""
 PENCIL_BYTES, LEAST_TASK_BYTES = 8, 150e6
 """What one thread holds: per voxel of a row of blocks while depth is measured, and at least for any block."""
 THREADS_SHARE = 0.5
