@@ -1,4 +1,4 @@
-"""One pass over the structures' surfaces: areas, outermost points, contacts and the gaps between facing surfaces."""
+"""Passes over the structures' surfaces: areas, outermost points, contacts and the gaps between facing surfaces."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from volseg.core.volume import Box
-from volseg.measure.contacts import touching
+from volseg.measure.contacts import Contacts, find_contacts, touching
 from volseg.measure.faces import Faces, find_faces
 from volseg.measure.feret import greatest_widths, least_widths, outermost
 from volseg.measure.keyed import Keyed, histogram, pair_keys
@@ -24,25 +24,6 @@ CORNER, LEAST_NOISE = 14, 0.01
 """A bend of so many spreads of the noise is a corner: five times what noise alone gives."""
 FACING = 0.7
 """Two surfaces face each other if the cosine between the one's normal and the other's reverse is at least this."""
-
-
-class Boundary(NamedTuple):
-    """What the surfaces in one block, or in all, add up to.
-
-    Attributes
-    ----------
-    areas
-        By structure: all of its surface, and the part at which it is cut off.
-    gaps
-        By pair: a histogram of the widths between facing surfaces, by area.
-    dips, rims
-        By pair: see `contacts.touching`.
-    """
-
-    areas: Keyed
-    gaps: Keyed
-    dips: Keyed
-    rims: Keyed
 
 
 class Surfels(NamedTuple):
@@ -63,14 +44,27 @@ class Surfels(NamedTuple):
     widths: np.ndarray
 
 
-def trace(voxels: Voxels, levels: Levels, frames: np.ndarray, workspace: Workspace) -> tuple[Boundary, np.ndarray]:
-    """The sums, and each structure's greatest and least width. `frames` come from `feret.whitening`."""
+def surface_areas(voxels: Voxels, workspace: Workspace) -> np.ndarray:
+    """For each structure, its area and the number of faces at which it is cut off."""
+    return Keyed.joined(workspace.map("Measuring areas", partial(_areas, voxels), tiles(voxels.grid.shape))).values
+
+
+def contacts(voxels: Voxels, levels: Levels, workspace: Workspace) -> Contacts:
+    parts = workspace.map("Finding contacts", partial(_contacts, voxels, levels), tiles(voxels.grid.shape))
+    dips, rims = map(Keyed.joined, zip(*parts, strict=True))
+    return find_contacts(dips, rims, levels)
+
+
+def trace(voxels: Voxels, levels: Levels, frames: np.ndarray, workspace: Workspace) -> tuple[Keyed, np.ndarray]:
+    """By pair, a histogram of the gaps between facing surfaces; and each structure's greatest and least width.
+
+    `frames` come from `feret.whitening`.
+    """
     parts = workspace.map("Tracing surfaces", partial(_trace, voxels, levels, frames), tiles(voxels.grid.shape))
-    columns = list(zip(*parts, strict=True))
-    owners, points, means = map(np.concatenate, columns[4:])
+    gaps, *hulls = zip(*parts, strict=True)
+    owners, points, means = map(np.concatenate, hulls)
     # Averaging would round off the corners that a length ends at; a width is taken between sides.
-    widths = greatest_widths(owners, points, frames), least_widths(owners, means, frames)
-    return Boundary(*map(Keyed.joined, columns[:4])), np.array(widths)
+    return Keyed.joined(gaps), np.array([greatest_widths(owners, points, frames), least_widths(owners, means, frames)])
 
 
 def gap_map(voxels: Voxels, levels: Levels, workspace: Workspace) -> Store:
@@ -81,17 +75,13 @@ def gap_map(voxels: Voxels, levels: Levels, workspace: Workspace) -> Store:
 
 
 def surfels(
-    labels: np.ndarray, grey: np.ndarray, core: Box, steps: np.ndarray, levels: Levels, reach: float
+    faces: Faces, labels: np.ndarray, grey: np.ndarray, steps: np.ndarray, levels: Levels, reach: float
 ) -> Surfels:
-    faces = find_faces(labels, core, steps)
     owners, rays = faces.owners, Rays.along(faces.points, faces.normals, steps)
     solid = rays.turned().run(labels, owners, 2 * PROFILE, faces.others)[0]
     clear, met = rays.run(labels, 0 * owners, np.maximum(reach / rays.units, 2 * PROFILE), owners)
     clear[faces.others > 0], met[faces.others > 0] = 0, faces.others[faces.others > 0]
-    # Where two bones' labels meet, they often do so on one's cortex, and the joint lies beside it.
-    bones = np.flatnonzero((faces.others > 0) & levels.shelled[owners] & levels.shelled[faces.others])
-    beside = np.zeros(len(owners))
-    beside[bones] = rays.where(bones).valley(grey, levels.sides[owners[bones]])
+    beside = _joint_beside(faces, rays, grey, levels)
     rays, solid[beside != 0] = rays.moved(beside), np.inf
     shifts = rays.edge(grey, levels.sides[owners], solid, clear) * (faces.others != UNSEEN)
 
@@ -109,47 +99,64 @@ def surfels(
     return Surfels(faces, rays, shifts, opposite, widths)
 
 
-def _look_round(voxels: Voxels, levels: Levels, box: Box) -> tuple[Box, np.ndarray, Surfels, Keyed, Keyed]:
-    """A window round the structures of a block, its grey values, their surfels, and their `dips` and `rims`."""
+def _joint_beside(faces: Faces, rays: Rays, grey: np.ndarray, levels: Levels) -> np.ndarray:
+    """Where two bones' labels meet, they often do so on one's cortex: how far along each ray the joint lies."""
+    bones = np.flatnonzero((faces.others > 0) & levels.shelled[faces.owners] & levels.shelled[faces.others])
+    beside = np.zeros(len(faces.owners))
+    beside[bones] = rays.where(bones).valley(grey, levels.sides[faces.owners[bones]])
+    return beside
+
+
+def _faces_in(voxels: Voxels, box: Box, reach: float) -> tuple[Box, np.ndarray, Faces]:
+    """A window that reaches so far round the structures of a block, its structures, and the block's faces."""
     core = occupied(voxels.structures(box) > 0, box)
-    reach = WIDEST_GAP * min(voxels.grid.spacing) if core and voxels.count > 1 else 0
-    core = core or tuple(slice(s.start, s.start + 1) for s in box)
-    wide = voxels.window(core, reach + PROFILE * max(voxels.grid.spacing))
-    grey, steps = voxels.grey(wide), voxels.grid.steps
-    found = surfels(voxels.structures(wide), grey, within(core, wide), steps, levels, reach)
-    scanned = None if voxels.scan is None else grey
-    dips, rims, flat = touching(found.faces, found.rays, scanned, levels, corner(wide), steps)
-    found.widths[flat] = 0
-    return wide, grey, found, dips, rims
+    core, reach = (core, reach) if core else (tuple(slice(s.start, s.start + 1) for s in box), 0)
+    labels = voxels.structures(wide := voxels.window(core, reach))
+    return wide, labels, find_faces(labels, within(core, wide), voxels.grid.steps)
+
+
+def _areas(voxels: Voxels, box: Box) -> Keyed:
+    faces = _faces_in(voxels, box, 0)[2]
+    return Keyed.of(faces.owners, np.column_stack([faces.areas, faces.others == UNSEEN]))
+
+
+def _contacts(voxels: Voxels, levels: Levels, box: Box) -> tuple[Keyed, Keyed]:
+    (wide, _, faces), steps = _faces_in(voxels, box, 2 * PROFILE * max(voxels.grid.spacing)), voxels.grid.steps
+    faces, grey = faces.where(faces.others > 0), None if voxels.scan is None else voxels.grey(wide)
+    rays = Rays.along(faces.points, faces.normals, steps)
+    rays = rays if grey is None else rays.moved(_joint_beside(faces, rays, grey, levels))
+    return touching(faces, rays, grey, levels, corner(wide), steps)[:2]
+
+
+def _look_round(voxels: Voxels, levels: Levels, box: Box) -> tuple[Box, np.ndarray, Surfels]:
+    """A window round the structures of a block, its grey values, and their surfels."""
+    steps = voxels.grid.steps
+    reach = WIDEST_GAP * steps.min() * (voxels.count > 1)
+    wide, labels, faces = _faces_in(voxels, box, reach + PROFILE * steps.max())
+    found = surfels(faces, labels, grey := voxels.grey(wide), steps, levels, reach)
+    found.widths[touching(faces, found.rays, None if voxels.scan is None else grey, levels, corner(wide), steps)[2]] = 0
+    return wide, grey, found
 
 
 def _trace(voxels: Voxels, levels: Levels, frames: np.ndarray, box: Box) -> tuple:
-    (wide, grey, found, dips, rims), steps = _look_round(voxels, levels, box), voxels.grid.steps
-    faces, rays, shifts, opposite, widths = found
-    areas = Keyed.of(faces.owners, np.column_stack([faces.areas, faces.areas * (faces.others == UNSEEN)]))
-    areas.values[:, 1] += np.isin(areas.keys, faces.owners[faces.others == UNSEEN]) * 1e-12  # a face seen edge-on
-    facing = (opposite > 0) & (faces.areas > 0)
-    keys = pair_keys(faces.owners, opposite)[facing]
-    gaps = histogram(keys, widths[facing], faces.areas[facing] / 2, steps.min())
-    # Blur draws a surface in by half its curvature times the square of the blur, which takes corners off.
-    edges = rays.moved(shifts)
-    bends = edges.bend(grey, steps) / np.diff(levels.sides[faces.owners])[:, 0]
-    corners = (bends > CORNER * levels.noise[faces.owners].clip(LEAST_NOISE)) & (faces.others == 0)
-    drawn_in = np.where(corners, bends * levels.blur**2 / (2 * levels.slope), 0).clip(max=1)
-    points = (edges.moved(drawn_in).points + corner(wide)) * steps
+    (wide, grey, (faces, rays, shifts, opposite, widths)), steps = _look_round(voxels, levels, box), voxels.grid.steps
+    facing, edges = (opposite > 0) & (faces.areas > 0), rays.moved(shifts)
+    gaps = histogram(pair_keys(faces.owners, opposite)[facing], widths[facing], faces.areas[facing] / 2, steps.min())
+    points = ((edges.points + corner(wide)) * steps).astype(np.float32)
     first, means = faces.patches(points, faces.owners)
-    return (
-        areas,
-        gaps,
-        dips,
-        rims,
-        *outermost(faces.owners, points, frames),
-        outermost(faces.owners[first], means, frames)[1],
-    )
+    present, ends = outermost(faces.owners, points, frames)
+
+    # Blur draws a surface in by half its curvature times the square of the blur, which takes corners off.
+    free = np.flatnonzero(np.bincount(ends.ravel(), minlength=len(points)) * (faces.others == 0))
+    edges, owners = edges.where(free), faces.owners[free]
+    bends = edges.bend(grey, steps) / np.diff(levels.sides[owners])[:, 0]
+    bends[~(bends > CORNER * levels.noise[owners].clip(LEAST_NOISE))] = 0
+    points[free] += np.minimum(bends * levels.blur**2 / (2 * levels.slope), 1)[:, None] * edges.steps * steps
+    return gaps, present, points[ends], means.astype(np.float32)[outermost(faces.owners[first], means, frames)[1]]
 
 
 def _map_gaps(voxels: Voxels, levels: Levels, store: Store, box: Box) -> None:
-    (wide, _, found, _, _), steps = _look_round(voxels, levels, box), voxels.grid.steps
+    (wide, _, found), steps = _look_round(voxels, levels, box), voxels.grid.steps
     facing = found.opposite > 0
     sums = Keyed.of(found.faces.inner[facing], np.column_stack([found.widths[facing], np.ones(facing.sum())]))
     places = np.column_stack(np.unravel_index(sums.keys, extent(wide))) + corner(wide) - corner(box)

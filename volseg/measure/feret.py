@@ -23,13 +23,11 @@ def whitening(covariances: np.ndarray) -> np.ndarray:
 
 
 def outermost(owners: np.ndarray, points: np.ndarray, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The structures that occur, and of each its first and last point in every direction (n, 2 * DIRECTIONS, 3)."""
+    """The structures that occur, and which point of each is first and last in every direction (n, 2 * DIRECTIONS)."""
     order = np.argsort(owners, kind="stable")
     starts = np.r_[np.flatnonzero(np.diff(owners[order], prepend=-1)), len(order)]
     present, points = owners[order[starts[:-1]]], points[order].astype(np.float32)
-    return present, points[
-        _outermost(points, starts, (frames[present - 1].swapaxes(1, 2) @ _SPIRAL).astype(np.float32))
-    ]
+    return present, order[_outermost(points, starts, (frames[present - 1].swapaxes(1, 2) @ _SPIRAL).astype(np.float32))]
 
 
 def greatest_widths(owners: np.ndarray, points: np.ndarray, frames: np.ndarray) -> np.ndarray:
@@ -50,8 +48,9 @@ def _joined(owners: np.ndarray, points: np.ndarray, frames: np.ndarray) -> np.nd
     """The outermost points of each whole structure. Most lie in one block, and are known already."""
     hulls, parted = np.empty((len(frames), 2 * DIRECTIONS, 3), np.float32), np.bincount(owners)[owners] > 1
     hulls[owners - 1] = points
-    present, found = outermost(owners[parted].repeat(2 * DIRECTIONS), points[parted].reshape(-1, 3), frames)
-    hulls[present - 1] = found
+    points = points[parted].reshape(-1, 3)
+    present, ends = outermost(owners[parted].repeat(2 * DIRECTIONS), points, frames)
+    hulls[present - 1] = points[ends]
     return hulls
 
 

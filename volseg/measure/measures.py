@@ -9,7 +9,7 @@ import numpy as np
 
 from volseg.core.labelmap import LabelMap
 from volseg.measure import boundary, feret, moments, voids
-from volseg.measure.contacts import Contacts, find_contacts
+from volseg.measure.contacts import Contacts
 from volseg.measure.fibres import fibre_lengths
 from volseg.measure.gaps import narrowest_gaps
 from volseg.measure.keyed import Keyed, are_near, bins_of, quantiles
@@ -51,17 +51,21 @@ class Measures:
         return find_levels(self.voxels, self.workspace)
 
     @cached_property
-    def _traced(self) -> tuple[boundary.Boundary, np.ndarray]:
+    def _traced(self) -> tuple[Keyed, np.ndarray]:
         frames = feret.whitening(self.moments.covariances * np.outer(self.grid.steps, self.grid.steps))
         return boundary.trace(self.voxels, self.levels, frames, self.workspace)
 
+    @cached_property
+    def _areas(self) -> np.ndarray:
+        return boundary.surface_areas(self.voxels, self.workspace)
+
     @property
     def areas(self) -> np.ndarray:
-        return self._traced[0].areas.values[:, 0]
+        return self._areas[:, 0]
 
     @property
     def cut(self) -> np.ndarray:
-        return self._traced[0].areas.values[:, 1] > 0
+        return self._areas[:, 1] > 0
 
     @property
     def ferets(self) -> np.ndarray:
@@ -70,15 +74,15 @@ class Measures:
 
     @cached_property
     def contacts(self) -> Contacts:
-        return find_contacts(self._traced[0].dips, self._traced[0].rims, self.levels)
+        return boundary.contacts(self.voxels, self.levels, self.workspace)
 
     @cached_property
     def gaps(self) -> Keyed:
-        return narrowest_gaps(self.voxels, self._traced[0].gaps, self.contacts.keys, self.workspace)
+        return narrowest_gaps(self.voxels, self._traced[0], self.contacts.keys, self.workspace)
 
     @cached_property
     def joint_spaces(self) -> Keyed:
-        keys, medians = quantiles(*bins_of(self._traced[0].gaps), [0.5])
+        keys, medians = quantiles(*bins_of(self._traced[0]), [0.5])
         return self.near(Keyed(keys, medians[:, 0]))
 
     def near(self, gaps: Keyed) -> Keyed:
