@@ -116,3 +116,21 @@ def test_colouring_by_a_column(balls):
     assert DisplayOptions(colour_by="survival").palette(labelmap).key[0][0] == "unknown"
     with pytest.raises(VolsegError, match=r"'size'.*sphericity"):
         DisplayOptions(colour_by="size").palette(labelmap)
+
+
+def test_maps_vary_over_one_structure():
+    labels = np.zeros((24, 24, 50), np.uint8)
+    labels[4:20, 4:20, 2:20], labels[10:14, 4:20, 20:40], labels[4:20, 4:20, 43:48] = 1, 1, 2
+    labelmap = LabelMap(labels, Grid(labels.shape))
+
+    def shown(name, *points):
+        palette = DisplayOptions(colour_by=name).palette(labelmap)
+        rgba, grid, _ = coloured_volume(labelmap, colour_by=name)
+        misfits = [
+            np.abs(palette.ramp - rgba[(*np.rint(grid.to_indices(at)).astype(int),)][:3].astype(int)) for at in points
+        ]
+        ends = [float(palette.key[k][0].rstrip("+")) for k in (0, -1)]
+        return [np.nan if m.sum(1).min() else np.interp(m.sum(1).argmin(), (1, 255), ends) for m in misfits]
+
+    assert shown("thickness", (10, 12, 12), (32, 12, 12)) == pytest.approx([16, 4], abs=0.6)
+    assert shown("gap", (39, 12, 12), (2, 12, 12)) == pytest.approx([3, np.nan], abs=0.5, nan_ok=True)
