@@ -1,0 +1,1 @@
+"""Makes the weights that volseg ships: `python -m training --help`."""
