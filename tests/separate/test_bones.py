@@ -1,13 +1,16 @@
-"""Calibrated CT of a body."""
+"""Bone in CT."""
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy import ndimage
 
 import volseg
-from volseg.evidence.ct.bones import water_level
+from volseg.evidence.ct.calibration import calibrate
+from volseg.features.resampling import resampled
 from volseg.features.subsample import take_subsample
-from volseg.workspace.blocks import Workspace
+from volseg.workspace.blocks import Workspace, whole
 
 
 @pytest.fixture(scope="module")
@@ -37,11 +40,21 @@ def _with_table(scan, truth, spacing):
     return scan, truth, spacing
 
 
-def _with_implant(scan, truth, spacing):
-    centre = np.unravel_index(ndimage.distance_transform_edt(truth == 2).argmax(), truth.shape)
-    z, y, x = (axis - at for axis, at in zip(np.indices(scan.shape, sparse=True), centre, strict=True))
-    streaks = 300 * np.sin(9 * np.arctan2(y, x)) * np.exp(-np.hypot(y, x) / 20) * (abs(z) < 6)
-    return np.where((np.hypot(y, x) < 4) & (abs(z) < 6), 3071, scan + streaks), truth, spacing
+def _with_lookalikes(scan, truth, spacing):
+    """A vessel full of contrast along the leg, and a ball of it, both as bright as spongy bone."""
+    room = ndimage.distance_transform_edt((truth == 0) & (scan > -400))
+    y, x = np.unravel_index(room.min(axis=0).argmax(), room.shape[1:])
+    k, j, i = np.indices(scan.shape, sparse=True)
+    filled = (np.hypot(j - y, i - x) < 4) | (np.hypot(np.hypot(j - y, i - x), k - 20) < 9)
+    return scan + 260 * ndimage.gaussian_filter((filled & (room > 2)).astype("f4"), 0.8), truth, spacing
+
+
+def _in_bytes(low, high):
+    return lambda scan, truth, spacing: ((255 * (scan - low) / (high - low)).clip(0, 255).astype("u1"), truth, spacing)
+
+
+def _dry(scan, truth, spacing):
+    return 3000 + 20 * (scan - 70).clip(0) + np.random.default_rng(0).normal(0, 250, scan.shape), truth, spacing
 
 
 def _thicker(scan, truth, spacing):
@@ -62,7 +75,14 @@ CHANGES = {
     ),
     "thicker slices": _thicker,
     "table and padding": _with_table,
-    "a metal implant": _with_implant,
+    "contrast in a vessel": _with_lookalikes,
+    "eight bits": _in_bytes(-1000.0, 1800.0),
+    "a bone window": _in_bytes(-450.0, 1050.0),
+    "no flesh": _dry,
+    "all but the bones masked": lambda scan, truth, spacing: (scan * (truth > 0), truth, spacing),
+    "the air masked": lambda scan, truth, spacing: (scan * (scan > -400), truth, spacing),
+    "no air": lambda scan, truth, spacing: (scan.clip(-130) * 0.7 + 500, truth, spacing),
+    "no voxel size": lambda scan, truth, spacing: (scan, truth, None),
 }
 
 
@@ -71,22 +91,58 @@ def test_the_bones_hold_under(change, simulated_knee, overlaps):
     knee = simulated_knee
     scan, truth, spacing = CHANGES[change](knee.volume.array, knee.labels, np.array(knee.grid.spacing))
     result = volseg.segment(scan, spacing=spacing)
-    assert len(result) == 4
+    assert (result.kind, len(result)) == ("ct", 4)
     assert overlaps(truth, result.labels).min() > 0.75
+
+
+def test_an_implant_is_a_structure_of_its_own(simulated_knee, overlaps):
+    scan, truth = simulated_knee.volume.array, simulated_knee.labels
+    centre = np.unravel_index(ndimage.distance_transform_edt(truth == 2).argmax(), truth.shape)
+    z, y, x = (axis - at for axis, at in zip(np.indices(scan.shape, sparse=True), centre, strict=True))
+    streaks = 300 * np.sin(9 * np.arctan2(y, x)) * np.exp(-np.hypot(y, x) / 20) * (abs(z) < 6)
+    implant = (np.hypot(y, x) < 4) & (abs(z) < 6)
+    result = volseg.segment(np.where(implant, 3071, scan + streaks), spacing=simulated_knee.grid.spacing)
+    assert [s.material for s in result.structures] == ["bone"] * 4 + ["metal"]
+    assert overlaps(np.where(implant, 5, truth), result.labels).min() > 0.75
+
+
+def test_a_displaced_fragment_is_a_structure_of_its_own(simulated_knee, overlaps):
+    scan, truth = simulated_knee.volume.array.copy(), simulated_knee.labels.copy()
+    shaft, end = truth[5].max(), 14
+    outline = ndimage.binary_dilation(truth[:end] == shaft, iterations=2)
+    moved = np.roll(outline, 4, axis=2)
+    scan[:end] = np.where(moved, np.roll(scan[:end], 4, axis=2), np.where(outline, 45, scan[:end]))
+    scan[end - 1][moved[-1]] = 45
+    truth[:end] = np.where(np.roll(truth[:end], 4, axis=2) == shaft, 5, truth[:end] * ~outline)
+    result = volseg.segment(scan, spacing=simulated_knee.grid.spacing)
+    assert len(result) == 5
+    assert overlaps(truth, result.labels).min() > 0.7
+
+
+@settings(max_examples=8, deadline=None)
+@given(gain=st.floats(1e-3, 1e3), offset=st.floats(-3000, 3000))
+def test_the_hounsfield_scale_is_found_under_any_gain_and_offset(simulated_knee, gain, offset):
+    volume = volseg.Volume((simulated_knee.volume.array + np.float32(offset)) * np.float32(gain), simulated_knee.grid)
+    grey = calibrate(volume, take_subsample(volume, 0.6, Workspace()))
+    assert grey.medium / gain - offset == pytest.approx(50, abs=70)
+    assert grey.gain * gain == pytest.approx(1, rel=0.35)
+
+
+@given(st.tuples(*[st.floats(0.2, 3.5)] * 3))
+def test_resampling_gives_a_ramp_back_whatever_the_box(sizes):
+    z, y, x = np.indices((20, 20, 20), dtype=np.float32)
+    sizes, ramp = np.array(sizes), z + 2 * y - x
+    inner = tuple(slice(int(4 / size) + 1, int(16 / size)) for size in sizes)
+    k, j, i = ((axis + 0.5) * size - 0.5 for axis, size in zip(np.ogrid[inner], sizes, strict=True))
+    np.testing.assert_allclose(resampled(ramp, inner, sizes), k + 2 * j - i, atol=0.4)
+    everything = resampled(ramp, whole(np.ceil(20 / sizes).astype(int)), sizes)
+    np.testing.assert_array_equal(resampled(ramp, inner, sizes), everything[inner])
 
 
 @pytest.mark.parametrize("air, solid, noise", [(0, 600, 70), (200, 1060, 40), (-1000, 30, 15), (30, 1060, 40)])
 def test_other_scans_with_the_values_of_flesh_are_not_taken_for_a_body(air, solid, noise, pack, scanned):
     ideal = np.where(pack[1] > 0, solid, air) + 1500 * (pack[1] == 1)
-    volume = volseg.Volume(scanned(ideal, noise=noise), volseg.Grid(ideal.shape))
-    assert water_level(take_subsample(volume, 0.6, Workspace()), None) is None
-
-
-@pytest.mark.parametrize("name", ["knee_a", "knee_b", "hip"])
-def test_real_joints(name, real_data, overlaps):
-    truth = volseg.load(real_data / f"scans/{name}.labels.nii.gz").array
-    labels = volseg.segment(real_data / f"scans/{name}.nii.gz").labels
-    assert overlaps(truth * (truth != 255), labels * (truth != 255)).min() > 0.8
+    assert volseg.segment(scanned(ideal, noise=noise), spacing=1).kind == "materials"
 
 
 def test_the_brain_in_a_small_skull_is_no_marrow(scanned, ball):

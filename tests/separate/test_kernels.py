@@ -1,13 +1,11 @@
 """The steps on the grid, each against a slow and plain way to the same answer."""
 
 import numpy as np
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
 from volseg import Grid, Volume
-from volseg.evidence.ct.enclosure import enclosure
 from volseg.evidence.kinds import choose_kind
 from volseg.features import sheets
 from volseg.features.basins import NEIGHBOURS, find_basins
@@ -62,15 +60,6 @@ def test_the_graph_counts_every_voxel_and_face_once(pack):
     assert [graph.box(k) for k in range(1, len(graph.sums))] == ndimage.find_objects(basins)
     sides = [(np.delete(basins, 0, axis), np.delete(basins, -1, axis)) for axis in range(3)]
     assert graph.links[:, AREA].sum() == sum(((a != b) & (a > 0) & (b > 0)).sum() for a, b in sides)
-
-
-def test_enclosure_is_whole_inside_a_shell_and_little_outside(ball):
-    shape = (31,) * 3
-    shell = ball(shape, (15,) * 3, 9) & ~ball(shape, (15,) * 3, 6.5)
-    air = ~ball(shape, (15,) * 3, 14)
-    walled = enclosure(shell.astype(float), air, np.ones(3), 1e9)
-    assert walled[ball(shape, (15,) * 3, 6)].min() == pytest.approx(1)
-    assert walled[15, 15, 27] < 0.3
 
 
 def test_a_coarse_field_gives_a_ramp_back():

@@ -18,7 +18,6 @@ def join(
     rule: int,
     names: np.ndarray | None = None,
     apart: np.ndarray | None = None,
-    until: float = np.inf,
 ) -> MergeTree:
     """Join the nodes of a graph, the earliest meeting first, until no link is left.
 
@@ -35,8 +34,6 @@ def join(
         Priors: nodes of one name are joined at every level, nodes of different names at none. -1 is no name.
     apart : (p, 2) integers, optional
         Only these pairs of names are kept apart, not all.
-    until
-        The highest level that is wanted.
     """
     count = len(node_sums)
     names = np.full(count, UNNAMED) if names is None else names
@@ -56,7 +53,6 @@ def join(
         rule,
         numbers,
         barred,
-        float(until),
     )
     order = np.argsort(heights, kind="stable")
     named = named[np.argsort(names[named], kind="stable")]
@@ -77,7 +73,6 @@ def _join(
     rule: int,
     names: np.ndarray,
     barred: np.ndarray,
-    until: float,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The joins in the order made. Link e has ends 2e and 2e + 1; each node chains its ends through `following`."""
     first, degree = np.full(len(nodes), -1), np.zeros(len(nodes), np.int64)
@@ -88,13 +83,13 @@ def _join(
     alive, due = np.ones(len(links), np.bool_), np.empty(len(links))
     for link in range(len(links)):
         due[link] = height(rule, nodes[ends[2 * link]], nodes[ends[2 * link + 1]], links[link])
-    queue = [(due[link], link) for link in range(len(links)) if due[link] <= until]
+    queue = [(due[link], link) for link in range(len(links))]
     heapq.heapify(queue)
 
     kept, absorbed, heights = np.empty(len(nodes), np.int64), np.empty(len(nodes), np.int64), np.empty(len(nodes))
     formed, joins = np.full(len(nodes), -np.inf), 0
     alias = np.arange(len(barred))  # the name that each name has become
-    while queue and queue[0][0] <= until:
+    while queue:
         queued, link = heapq.heappop(queue)
         if not alive[link] or queued != due[link]:
             continue

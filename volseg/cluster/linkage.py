@@ -4,8 +4,8 @@ import numpy as np
 
 from volseg.workspace.parallel import kernel
 
-MEETING_TIME, NECK, MEAN, OBSERVED = range(4)
-"""The rules: for point sets, for bodies on a grid, for a sum over an area, and for links that carry their level."""
+MEETING_TIME, NECK, OBSERVED = range(3)
+"""The rules: for point sets, for bodies on a grid, and for links that carry their level."""
 SPECKS_FIRST = 100.0
 """Bodies too small to have a shape join this many levels earlier: before any others."""
 
@@ -42,6 +42,4 @@ def height(rule: int, a: np.ndarray, b: np.ndarray, link: np.ndarray) -> float:
     """The level at which two groups join. Numba caches no function arguments, hence the switch."""
     if rule == OBSERVED:
         return link[0]
-    if rule == MEAN:
-        return link[0] / link[1]
     return meeting_time(a, b, link) if rule == MEETING_TIME else neck(a, b, link)

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from volseg.core.errors import VolsegError
 from volseg.core.volume import Volume
-from volseg.evidence.ct.bones import find_bones, water_level
+from volseg.evidence.ct.bones import find_bones
+from volseg.evidence.ct.recognition import recognise
 from volseg.evidence.even.finding import find_materials, trials
 from volseg.evidence.mri.sequences import find_tissues
 from volseg.evidence.protocol import Evidence
@@ -33,10 +34,9 @@ def choose_kind(volume: Volume, workspace: Workspace, kind: str | None = None) -
         raise VolsegError(f"the kind must be one of {', '.join(KINDS)}, not {kind!r}")
     asked = kind and "it was asked for"
     first = take_subsample(volume, SMOOTHING, workspace)
-    water = water_level(first, "CT" if kind else volume.modality) if kind in (None, "ct") else None
-    if kind == "ct" or water is not None:
-        reason = asked or "fat and muscle lie at their Hounsfield values"
-        return Choice("ct", reason, partial(find_bones, volume, first, water or 0.0, workspace))
+    if kind in (None, "ct") and (found := recognise(volume, first, workspace, certain=kind == "ct")):
+        scan, reason = found
+        return Choice("ct", asked or reason, partial(find_bones, scan, workspace))
 
     modality = "MR" if kind else volume.modality
     for trial in trials(volume, first, workspace):
@@ -45,5 +45,5 @@ def choose_kind(volume: Volume, workspace: Workspace, kind: str | None = None) -
             return Choice("mri", asked or reason, lambda: tissues)
     if kind == "mri":
         raise VolsegError("this scan shows no body with two tissues above the noise, so it cannot be taken as an MRI")
-    reason = asked or "it shows neither flesh in Hounsfield units nor the tissues of an MRI"
+    reason = asked or "it shows neither bone nor the tissues of an MRI"
     return Choice("materials", reason, partial(find_materials, volume, first, trial, workspace))

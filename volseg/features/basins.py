@@ -100,15 +100,10 @@ class Basins:
         return [(key, overlap(inside, tuple(slice(k, k + BLOCK) for k in key))) for key in keys]
 
 
-def find_basins(
-    density_of: Callable[[Box], np.ndarray], phase: Store, grid: Grid, workspace: Workspace, diagonal: bool = True
-) -> Basins:
-    """Climb in every block, never from one phase into another, then follow the climbs that left their block.
-
-    Without `diagonal` steps no climb slips through a wall one voxel thick, but there are several times more basins.
-    """
+def find_basins(density_of: Callable[[Box], np.ndarray], phase: Store, grid: Grid, workspace: Workspace) -> Basins:
+    """Climb in every block, never from one phase into another, then follow the climbs that left their block."""
     boxes, ends = tiles(grid.shape), workspace.zeros(grid.shape, np.uint16)
-    targets = workspace.map("Climbing", partial(_climb_block, density_of, phase, grid, ends, diagonal), boxes)
+    targets = workspace.map("Climbing", partial(_climb_block, density_of, phase, grid, ends), boxes)
     firsts = np.cumsum([1, *map(len, targets)])
     blocks_along = [-(-n // BLOCK) for n in grid.shape]
 
@@ -145,7 +140,6 @@ def _climb_block(
     phases: Store,
     grid: Grid,
     ends: Store,
-    diagonal: bool,
     box: Box,
 ) -> np.ndarray:
     """Write a block's ends, and return the voxel (n, 3) at which each lies: a maximum, or one in the next block."""
@@ -155,9 +149,8 @@ def _climb_block(
     phase = read(phases, outer, beyond="constant") & ~IN_SEAM
     density = np.ascontiguousarray(density_of(outer), np.float32)
 
-    neighbours = NEIGHBOURS if diagonal else NEIGHBOURS[np.abs(NEIGHBOURS).sum(axis=1) == 1]
-    offsets = neighbours @ filters.strides(phase)
-    nearness = (1 / np.linalg.norm(neighbours * grid.aspect, axis=1)).astype(np.float32)
+    offsets = NEIGHBOURS @ filters.strides(phase)
+    nearness = (1 / np.linalg.norm(NEIGHBOURS * grid.aspect, axis=1)).astype(np.float32)
     steps = np.zeros(phase.shape, np.int32)
     for own in range(1, phase.max() + 1):
         if (mine := phase == own).any():
@@ -166,9 +159,7 @@ def _climb_block(
     core[1:-1, 1:-1, 1:-1] = phase[1:-1, 1:-1, 1:-1]
     numbers = np.zeros(phase.shape, np.int32)
     found = _follow(steps.reshape(-1), core.reshape(-1), numbers.reshape(-1))
-    if len(found) > MOST_ENDS:  # only in noise: look farther, and failing that leave the surplus out
-        if not diagonal:
-            return _climb_block(density_of, phases, grid, ends, True, box)
+    if len(found) > MOST_ENDS:  # only in noise: leave the surplus out
         found, numbers[numbers > MOST_ENDS] = found[:MOST_ENDS], 0
     block = np.zeros(extent(box), np.uint16)
     block[within(solid, box)] = numbers[1:-1, 1:-1, 1:-1]

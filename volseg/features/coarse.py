@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from volseg.core.volume import Box, Grid
-from volseg.workspace.blocks import BLOCK, Store, Workspace, read, tiles
+from volseg.features.resampling import resampled
+from volseg.workspace.blocks import BLOCK, Store, Workspace, tiles
 
 MOST_CELLS = 8e6
 """Cells grow beyond the size asked for, to keep a field within this many."""
@@ -21,20 +22,9 @@ class Coarse(NamedTuple):
     values: Store
     factors: np.ndarray
 
-    def on(self, box: Box, of: Callable[[np.ndarray], np.ndarray] = np.asarray) -> np.ndarray:
-        """The field, or a function `of` it, at each voxel of a box: interpolated linearly, as float32."""
-        if (self.factors == 1).all():
-            return of(read(self.values, box)).astype(np.float32)
-        places = [
-            ((np.arange(s.start, s.stop) + 0.5) / factor - 0.5).clip(0, cells - 1)
-            for s, factor, cells in zip(box, self.factors, self.values.shape, strict=True)
-        ]
-        values = of(self.values[tuple(slice(int(p[0]), int(p[-1]) + 2) for p in places)]).astype(np.float32)
-        for axis in (2, 1, 0):
-            share, before = np.modf(places[axis] - int(places[axis][0]))
-            low, high = (values.take(before.astype(int) + k, axis, mode="clip") for k in (0, 1))
-            values = low + (high - low) * share.astype(np.float32).reshape(-1, *[1] * (2 - axis))
-        return values
+    def on(self, box: Box) -> np.ndarray:
+        """The field at each voxel of a box: interpolated linearly, as float32."""
+        return resampled(self.values, box, 1 / self.factors)
 
 
 def cell_factors(grid: Grid, size: float) -> np.ndarray:

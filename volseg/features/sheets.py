@@ -57,11 +57,10 @@ def find_valleys(
     aspect: np.ndarray,
     width: float,
     rise: float = 0,
-    wall: float = -np.inf,
 ) -> Valleys:
     """The valleys among a mask of candidates. Walls are sought `width` voxels of the finest axis to each side.
 
-    Those that plainly fall short of a `rise`, or of a height of `wall`, are passed over, as is the block's `margin`.
+    Those that plainly fall short of a `rise` are passed over, as is the block's `margin`.
     """
     inner = tuple(slice(m, -m) for m in margin(aspect, width))
     voxels = np.zeros_like(candidates)
@@ -71,7 +70,7 @@ def find_valleys(
     lattice = np.array([step for step in product((-1, 0, 1), repeat=3) if step > (0, 0, 0)])
     lengths = np.maximum(np.round(0.8 * width / np.linalg.norm(lattice * aspect, axis=1)), 1).astype(np.int64)
     walls = _lattice_walls(intensity.reshape(-1), voxels, lattice @ strides * lengths)
-    voxels = voxels[walls > np.maximum(intensity.reshape(-1)[voxels] + rise, wall)]
+    voxels = voxels[walls > intensity.reshape(-1)[voxels] + rise]
     found = np.empty((len(voxels), 6), np.float32)
     _look_across(intensity.reshape(-1), strides, aspect, width, voxels, found)
     return Valleys(voxels, found[:, :3], *found[:, 3:].T)

@@ -31,8 +31,8 @@ class Histogram(NamedTuple):
 class Subsample(NamedTuple):
     """Samples from all over a scan, as flat arrays.
 
-    `values` are the voxels as they are, `laplacian` is in voxels, `rim` marks those on the border, and `step` is
-    the finest spacing.
+    `values` are the voxels as they are, `laplacian` is in voxels, `rim` marks those on the border, `voxels` (n, 3)
+    are their places, and `step` is the finest spacing.
     """
 
     values: np.ndarray
@@ -40,6 +40,7 @@ class Subsample(NamedTuple):
     gradient: np.ndarray
     laplacian: np.ndarray
     rim: np.ndarray
+    voxels: np.ndarray
     step: float
 
     def histogram(self) -> Histogram:
@@ -95,4 +96,5 @@ def _sample(volume: Volume, smoothing: float, share: float, box: Box) -> tuple[n
         samples.gradient[at],
         filters.laplacian(samples.intensity)[at],
         rim[keep],
+        voxels.T[keep],
     )

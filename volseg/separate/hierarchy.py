@@ -23,7 +23,7 @@ FINEST, COARSEST = -1.9, 4.0
 FEW = 20
 """A partition counts for more only as its number of structures grows past this: the flanges of a beam are no pack."""
 SPLINTER_LEVELS = 2.0
-"""How far above the default level a splinter is still taken for part of its neighbour."""
+"""How far above the default level a splinter is still taken for part of its neighbour: more, the slighter it is."""
 MINOR = 0.1
 """The joining of a body below this share of the typical size changes no partition."""
 
@@ -121,8 +121,8 @@ def _extended(cuts: np.ndarray, pairs: np.ndarray, count: int, prior: Prior) -> 
 def _splinters(tree: MergeTree, voxels: np.ndarray, share: float) -> np.ndarray:
     """Which nodes are below a share of the one that they join, and join it soon after the default level."""
     sizes, splinters = tree.totals(voxels), np.zeros(tree.leaves + len(tree.heights), bool)
-    small = sizes[tree.children] < share * sizes[tree.children[:, ::-1]]
-    splinters[tree.children] = small & (tree.heights[:, None] < SPLINTER_LEVELS)
+    slightness = np.log((share * sizes[tree.children[:, ::-1]]).clip(1e-9) / sizes[tree.children].clip(1))
+    splinters[tree.children] = (slightness > 0) & (tree.heights[:, None] < SPLINTER_LEVELS * (1 + slightness))
     return splinters
 
 

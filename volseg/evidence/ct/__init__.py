@@ -1,1 +1,1 @@
-"""Bone in a calibrated CT scan of a body."""
+"""Bone in CT: on any grey scale, at any size, dry or in flesh."""

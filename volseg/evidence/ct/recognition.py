@@ -1,0 +1,101 @@
+"""Whether a scan is a CT of bone, and how large its anatomy is: the network's word on a few cubes of it."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import cast
+
+import numpy as np
+
+from volseg.core.volume import Box, Volume
+from volseg.evidence.ct.calibration import DENSE_QUANTILE, FAT, MUSCLE, GreyScale, calibrate, is_bare
+from volseg.evidence.ct.network import Reading, WorkingScan
+from volseg.features.no_data import PartlyMeasured
+from volseg.features.samples import SMOOTHING
+from volseg.features.subsample import Subsample, take_subsample
+from volseg.workspace.blocks import Workspace
+
+HUMAN_STEP = 1.3
+"""Millimetres: the working voxel for a person. The network has seen 0.7 to 2.4."""
+HUMAN_VOXELS, HUMAN_SIZE = (0.6, 8.0), 130.0
+"""Millimetres. Voxels in this range are a person's, and so are finer ones in a scan of more than this length."""
+MOST_INTERPOLATED = 0.55
+"""The working voxel is at least this share of the scan's finest spacing."""
+FEWEST_ACROSS, MOST_VOXELS = 100, 100e6
+"""Where the size of the anatomy is sought: the least working voxels along the scan, and the most in all of it."""
+FINER = 1.3
+"""The ratio of one working voxel that is tried to the next."""
+STOUT = 11
+"""Working voxels of depth that a person's larger bones reach: vertebrae, tarsals and the ends of long bones."""
+CUBE, CUBES = 48, 4
+"""The edge and the number of the cubes that are looked at."""
+MINERAL = 250.0
+"""Hounsfield units that the middle of a cube exceeds."""
+EVEN = 0.57
+"""Mineral whose median is this share of its dense quantile is an even material: bone is mostly spongy or thin."""
+LIKELY = 2.5
+"""The median log odds that the cubes must reach. Training shows more bone than anything else, so 0 is too low."""
+
+
+def recognise(
+    volume: Volume, subsample: Subsample, workspace: Workspace, certain: bool = False
+) -> tuple[WorkingScan, str] | None:
+    """The scan as the network should see it, and why it is taken for a CT of bone; None unless it is, or `certain`."""
+    if volume.modality == "MR" and not certain:
+        return None
+    if isinstance(volume, PartlyMeasured) and is_bare(volume, subsample, volume.fill, np.median(subsample.intensity)):
+        volume = Volume(cast(np.ndarray, volume.original), volume.grid, volume.modality)  # all but the bones was masked
+        subsample = take_subsample(volume, SMOOTHING, workspace)
+    darkest = float(subsample.intensity.min())
+    grey = calibrate(volume, subsample)
+    if not grey and not certain and darkest > FAT:
+        return None
+    grey = grey or GreyScale(MUSCLE, 1.0, darkest, ("fat",))
+    in_flesh = grey.gain == 1 and len(grey.signs) == 2
+    mineral = subsample.intensity[subsample.intensity > grey.intensity(MINERAL)] - grey.medium
+    even = not len(mineral) or _is_even(mineral)
+    if even and not in_flesh and not certain:
+        return None
+    scan = _working_scan(volume, grey, subsample, workspace)
+    if certain or (in_flesh and not even):
+        return scan, "air, fat and muscle lie at their Hounsfield values"
+    likeness = [reading.likeness for reading in _readings(scan, subsample, workspace)]
+    if likeness and np.median(likeness) > LIKELY * (not in_flesh):
+        return scan, "its dense parts have the walls and the core of bone"
+    return None
+
+
+def _is_even(mineral: np.ndarray) -> bool:
+    median, dense = np.quantile(mineral, [0.5, DENSE_QUANTILE])
+    return bool(median > EVEN * dense)
+
+
+def _working_scan(volume: Volume, grey: GreyScale, subsample: Subsample, workspace: Workspace) -> WorkingScan:
+    """With a person's working voxel, or else the largest in which the bones are as stout as a person's."""
+    grid = volume.grid
+    lengths, finest = grid.steps * grid.shape, min(grid.spacing)
+    known = grid.spacing_known and finest < HUMAN_VOXELS[1]
+    if known and (finest > HUMAN_VOXELS[0] or lengths.max() > HUMAN_SIZE):
+        return WorkingScan(volume, grey, max(HUMAN_STEP, MOST_INTERPOLATED * finest))
+    least = max(finest, float(np.cbrt(lengths.prod() / MOST_VOXELS)))
+    step = min(float(lengths.max()) / FEWEST_ACROSS, HUMAN_STEP if known else np.inf)
+    while step > least and _depth(_readings(WorkingScan(volume, grey, step), subsample, workspace)) < STOUT:
+        step /= FINER
+    return WorkingScan(volume, grey, max(step, least))
+
+
+def _readings(scan: WorkingScan, subsample: Subsample, workspace: Workspace) -> list[Reading]:
+    dense = subsample.voxels[subsample.intensity > scan.grey.intensity(MINERAL)]
+    middles = dense[((np.arange(CUBES) + 0.5) * len(dense) / CUBES).astype(int)] if len(dense) else dense
+    sides = np.minimum(CUBE, scan.shape)
+    starts = (middles / scan.sizes - sides / 2).astype(int).clip(0, scan.shape - sides)
+    cubes: list[Box] = [tuple(map(slice, start.tolist(), (start + sides).tolist())) for start in starts]
+    return workspace.map("Looking for bone", partial(WorkingScan.read, scan), cubes)
+
+
+def _depth(readings: list[Reading]) -> float:
+    """Of the deepest voxel of bone."""
+    from scipy.ndimage import distance_transform_edt
+
+    cores = (np.pad((reading.share > 0.5) & (reading.nearness < 0.5), 1) for reading in readings)
+    return max((float(distance_transform_edt(core).max()) for core in cores), default=0.0)
