@@ -181,6 +181,7 @@ class LabelMap(core.LabelMap):
         *,
         kind: str = "3d",
         web: bool = False,
+        window: bool = False,
         port: int = 0,
         save_to: AnyPath | None = None,
         **options: Any,
@@ -191,11 +192,13 @@ class LabelMap(core.LabelMap):
         ----------
         path
             What to write: a picture (.png, .jpg), a turntable (.gif, .mp4) or a report (.html). With no path the viewer
-            opens, in a window or inline in Jupyter; with no display, a new PNG is written in the current folder.
+            opens, in a browser or inline in Jupyter; with no display, a new PNG is written in the current folder.
         kind
             "3d", "slices" for a sheet of slices, or "diagnostic" for the figure that explains a segmentation.
         web, port
-            Serve the viewer to a browser until Ctrl-C, on this port of the loopback address, or on any free one.
+            Serve the viewer to a browser even with no display, on this port of the loopback address or any free one.
+        window
+            Open a plain PyVista window instead, with no editing.
         save_to
             Where the viewer's Save writes the labels. The seeds go beside them.
         **options
@@ -205,7 +208,7 @@ class LabelMap(core.LabelMap):
         Returns
         -------
         The path that was written; or the label map with its corrections, once the viewer is closed. In Jupyter, the
-        viewer, or a still picture if trame is not installed or the kind is not "3d".
+        viewer, or a still picture if the kind is not "3d".
         """
         if path is not None:
             from volseg.render.picture import write_picture
@@ -213,7 +216,7 @@ class LabelMap(core.LabelMap):
             return write_picture(self, path, kind=kind, **options)
         from volseg.viewer.showing import show_labelmap
 
-        return show_labelmap(self, kind, web, port, save_to, **options)
+        return show_labelmap(self, kind, web, window, port, save_to, **options)
 
 
 def load_labels(path: AnyPath, volume: Volume | None = None) -> LabelMap:

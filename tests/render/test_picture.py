@@ -87,7 +87,7 @@ def test_the_report_stands_alone_and_keeps_names_as_text(opengl, balls, tmp_path
     )
     page = (tmp_path / "a.html").read_text("utf-8")
     assert page.count('src="data:image/') == page.count("src=") == 5
-    words = re.sub(r'src="[^"]*"', "", page)
+    words = re.sub(r'(src|data-picture)="[^"]*"|sha256-[^"]*|<script>\nconst table', "", page)
     assert "&lt;script&gt;alert(1)" in words
     assert "{rotule} é" in words
     assert f"{pair.structures[0].voxels:,}" in words

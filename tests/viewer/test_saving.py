@@ -31,7 +31,6 @@ def viewer(beads):
 
 def name(session, label, text, save=True):
     session.selected = (label,)
-    session.use("rename")
     session.rename(text)
     if save:
         session.save()
@@ -183,9 +182,17 @@ def test_default_names_stay_a_pair(viewer, replayed):
     Path("volseg.seeds.json").write_text("mine")
     name(viewer(save_to=None), 1, "a")
     name(viewer("volseg-2.seeds.json", None), 2, "b")
-    name(viewer("volseg-2.seeds.json", "volseg-2.labels.nii.gz"), 3, "c")
-    assert set(files()) == {"volseg.seeds.json", "volseg-2.seeds.json", "volseg-2.labels.nii.gz"}
+    name(viewer("volseg-2.seeds.json", "volseg-2.seg.nrrd"), 3, "c")
+    assert set(files()) == {"volseg.seeds.json", "volseg-2.seeds.json", "volseg-2.seg.nrrd"}
     assert [structure.name for structure in replayed("volseg-2").structures] == ["a", "b", "c"]
+
+
+def test_the_default_pair_of_the_first_release_goes_on(viewer, beads, replayed):
+    (result := beads.rename(1, "a")).save("volseg.labels.nii.gz")
+    result.seeds.save("volseg.seeds.json")
+    name(viewer("volseg.seeds.json", "volseg.labels.nii.gz"), 2, "b")
+    assert set(files()) == {"volseg.seeds.json", "volseg.labels.nii.gz"}
+    assert replayed(extension=".labels.nii.gz").structures[1].name == "b"
 
 
 def test_unsaved_corrections_go_on_into_their_save(viewer):

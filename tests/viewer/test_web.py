@@ -1,40 +1,24 @@
-"""The viewer in a real browser, served by the command and by a real Jupyter kernel."""
+"""The viewer in a real browser, served by the command and by JupyterLab."""
 
 import asyncio
-import html
-import io
+import json
 import os
-import re
-import shutil
 import signal
 import socket
 import subprocess
+import sys
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
-from PIL import Image
 
 aiohttp = pytest.importorskip("aiohttp")
 msgpack = pytest.importorskip("msgpack")
-webdriver = pytest.importorskip("selenium.webdriver")
+Keys = pytest.importorskip("selenium.webdriver").Keys
 chunking = pytest.importorskip("wslink.chunking")
 
-CSS = "css selector"
-HOSTILE_NAME = "<img src=x onerror=alert(1)> {{ 7*7 }} é"
+HOSTILE_NAME = "<img src=x onerror=alert(1)> {{ 7*7 }} é骨"
 HEADLESS = {name: value for name, value in os.environ.items() if name != "DISPLAY"}
-
-
-@pytest.fixture(scope="module")
-def browser(need, opengl):
-    need(shutil.which("chromium") and shutil.which("chromedriver"), "Chromium and its driver")
-    options = webdriver.ChromeOptions()
-    options.binary_location = shutil.which("chromium")
-    for argument in ("--headless", "--no-sandbox", "--disable-gpu", "--disable-dev-shm-usage", "--window-size=860,780"):
-        options.add_argument(argument)
-    options.set_capability("goog:loggingPrefs", {"browser": "SEVERE"})
-    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as browser:
-        yield browser
 
 
 @pytest.fixture
@@ -50,74 +34,83 @@ def served(opengl, render_command):
             process.kill()
 
 
-class Page:
-    def __init__(self, browser, until, middle_of):
-        self.browser, self.until, self.middle_of = browser, until, middle_of
-
-    def text(self, selector):
-        return self.browser.execute_script("return document.querySelector(arguments[0])?.textContent", selector) or ""
-
-    def find(self, label):
-        if not self.browser.find_elements(CSS, "main img[src]"):  # trame's spinner is coloured too
-            return None
-        screen = Image.open(io.BytesIO(self.browser.get_screenshot_as_png()))
-        place = self.middle_of(screen.crop((300, 0, 690, 500)), label)
-        return place and (place[0] + 300, place[1])
-
-    def click(self, place):
-        actions = webdriver.ActionChains(self.browser, duration=0)
-        actions.w3c_actions.pointer_action.move_to_location(*place).click()
-        actions.perform()
-
-    def push(self, name):
-        self.until(lambda: self.browser.find_elements(CSS, f"button[name={name}][aria-disabled=false]"))[0].click()
-
-    def counts(self, number):
-        self.until(lambda: self.text("aside > h1").startswith(f"{number} structure"))
-
-
-@pytest.fixture
-def page(browser, until, middle_of):
-    browser.get_log("browser")
-    yield Page(browser, until, middle_of)
-    browser.get("about:blank")
-
-
-def test_correct_by_clicking_and_save(served, browser, page, until, replayed):
+def test_correct_through_the_page_and_save(served, browser, page, until, replayed, tmp_path):
     browser.get(served.url)
-    first, second, _ = (until(lambda label=label: page.find(label)) for label in (1, 2, 3))
-    browser.find_element(CSS, "input[type=range]").send_keys(webdriver.Keys.END)
-    until(lambda: not page.find(3))
+    first, second, third = map(page.find, (1, 2, 3))
+    page.one(".structures [role=slider]").send_keys(Keys.END)
+    page.counts(1)
+    page.one("button.unsaved")
     page.push("Undo")
-    until(lambda: page.find(3))
-    for tool, count in (("Merge", 2), ("Split", 3)):
-        page.click((500, 20))
-        page.push(tool)
-        page.click(first)
-        page.click(second)
-        page.counts(count)
-        until(lambda count=count: bool(page.find(2)) == (count == 3))
-    browser.find_elements(CSS, ".row b")[2].click()
-    until(lambda: "sphericity" in page.text("section"))
-    page.push("Rename")
-    until(lambda: browser.find_elements(CSS, "input[type=text]:focus"))[0].send_keys(
-        HOSTILE_NAME + webdriver.Keys.ENTER
-    )
-    until(lambda: page.text(".selected b") == HOSTILE_NAME)
+    page.counts(3)
+
+    page.drag(first)
+    page.one("#row-0[aria-selected=true]")
+    page.one(".rows").send_keys(Keys.SHIFT, Keys.DOWN)
+    page.actions().double_click(page.one("[aria-label=Merge]:enabled")).perform()
+    page.counts(2)
+    page.use("Split")
+    page.drag(first)
+    page.says("other part")
+    page.drag(second)
+    page.counts(3)
+    page.push("Accept")
+    page.says("Parted")
+    page.push("Remove")
+    page.counts(2)
+    page.type("z")
+    page.counts(3)
+
+    page.drag(third)
+    page.type(f"nxms {HOSTILE_NAME}{Keys.ENTER}")  # at once, and starting with three shortcuts
+    page.says(f"xms {HOSTILE_NAME}", "#row-2 .name")
+    page.actions().double_click(page.one("#row-0 .name")).send_keys(f"xms {HOSTILE_NAME}{Keys.ENTER}").perform()
+    page.says("Another structure is called", "[role=alert]")
+
+    page.use("Cut")
+    page.drag((first[0] - 50, first[1] - 40), (first[0] + 50, first[1] - 40))
+    page.counts(4)
+    page.type(Keys.ENTER)
+    page.says("Parted")
+    page.type(Keys.ESCAPE)
+    page.use("Paint")
+    area = page.one("main.four .view-0 .area").rect
+    page.drag(*((round(area["x"] + area["width"] * share), round(area["y"]) + 35) for share in (0.7, 0.75, 0.8)))
+    page.counts(5)
     page.push("Save")
-    until(lambda: page.text("footer").startswith("Saved"))
-    assert replayed().structures[2].name == HOSTILE_NAME
+    page.says("Saved")
+    saved = replayed().structures
+    assert f"xms {HOSTILE_NAME}" in [structure.name for structure in saved]
+
+    browser.execute_cdp_cmd("Page.setDownloadBehavior", {"behavior": "allow", "downloadPath": str(tmp_path)})
+    page.push("Export")
+    page.click("[data-extension='.csv']")
+    until(lambda: Path("volseg.csv").exists() and len(Path("volseg.csv").read_text().splitlines()) == 6)
 
     browser.refresh()
-    until(lambda: page.text(".selected b") == HOSTILE_NAME)
+    page.counts(5)
+    first_tab = browser.current_window_handle
+    browser.switch_to.new_window("tab")
+    page.resize(1600, 900)
+    browser.get(served.url)
+    page.find(3)
+    page.one("input[aria-label='Measure to']").send_keys(str(saved[3].voxels))
+    page.says("2 of 5", ".tally")
+    page.click(".tally button")
+    page.says("1 more", ".naming")
+    page.push("Remove")
+    page.says("0 of 3", ".tally")
+    browser.close()
+    browser.switch_to.window(first_tab)
+    page.says("0 of 3", ".tally")
+    page.find(1)
+
     loaded = browser.execute_script("return performance.getEntriesByType('resource').map(entry => entry.name)")
     assert {urlsplit(name).netloc for name in loaded} == {urlsplit(served.url).netloc}
     # trame always asks for a launcher first, and goes on without.
     assert [entry for entry in browser.get_log("browser") if "/paraview/" not in entry["message"]] == []
-    page.push("Remove")
-    page.counts(2)
-    served.send_signal(signal.SIGINT)
-    assert served.wait(60) == 0
+    page.push("Done")
+    page.push("Close without saving")
+    assert served.wait(120) == 0
     [farewell] = served.stderr.read().splitlines()
     assert "volseg.unsaved.seeds.json" in farewell
 
@@ -127,13 +120,13 @@ def test_only_the_page_with_the_key_can_drive_it(served):
     root, key = f"http://{address.netloc}", address.query.removeprefix("key=")
     Path("private.txt").write_text("private")
 
-    async def save(client, secret):
-        """Ask for Save as the page does, and give all the answers."""
+    async def ask(client, secret, request, *values):
+        """Ask as the page does, and give all the answers."""
         async with client.ws_connect(f"{root}/ws") as connection:
             answers = b""
             for name, method, arguments in (
                 ("system:c0:0", "wslink.hello", [{"secret": secret}]),
-                ("rpc:c0:1", "trame.trigger", ["push", ["Save"], {}]),
+                ("rpc:c0:1", "trame.trigger", [request, values, {}]),
                 ("rpc:c0:2", "trame.state.get", []),
             ):
                 message = msgpack.packb(
@@ -151,11 +144,16 @@ def test_only_the_page_with_the_key_can_drive_it(served):
                 assert (await client.get(root + path)).status == 403
             assert (await client.get(f"{root}/private.txt?key={key}")).status == 404
             assert "default-src 'self'" in (await client.get(served.url)).headers["Content-Security-Policy"]
+            assert "Set-Cookie" not in (await client.get(served.url)).headers
             with pytest.raises(aiohttp.WSServerHandshakeError, match="403"):
                 await client.ws_connect(f"{root}/ws", origin="http://another.invalid")
-            assert b"structure" not in await save(client, "wslink-secret")
+            assert b"spacing" not in await ask(client, "wslink-secret", "done")
+            while b"structure 1" not in await ask(client, key, "rows", 0, 1):  # until it is separated
+                await asyncio.sleep(0.2)
+            assert b"volseg.nii" not in await ask(client, key, "export", "/../volseg.nii.gz")
+            await ask(client, "wslink-secret", "act", "save")
             assert not Path("volseg.seeds.json").exists()
-            assert b"structure" in await save(client, key)
+            await ask(client, key, "act", "save")
             assert Path("volseg.seeds.json").exists()
 
     asyncio.run(check())
@@ -205,19 +203,52 @@ def test_a_port_in_use_is_named(opengl, beads):
         beads.plot(web=True, port=taken.getsockname()[1])
 
 
-def test_inline_in_jupyter(browser, page, three_beads, until):
-    pytest.importorskip("ipykernel")
-    from jupyter_client.manager import run_kernel
+def test_inline_in_jupyterlab(browser, page, three_beads, until, tmp_path):
+    pytest.importorskip("jupyterlab")
+    sources = (
+        f"import volseg; viewer = volseg.segment({str(three_beads)!r}).plot(view='front', size=(900, 480))",
+        "print('left:', len(viewer.labelmap))",
+    )
+    cells = [
+        {"cell_type": "code", "metadata": {}, "source": source, "outputs": [], "execution_count": None}
+        for source in sources
+    ]
+    metadata = {"kernelspec": {"name": "python3", "display_name": "Python"}}
+    Path("a.ipynb").write_text(json.dumps({"cells": cells, "metadata": metadata, "nbformat": 4, "nbformat_minor": 4}))
+    own_folders = {f"JUPYTER_{kind}_DIR": str(tmp_path / kind) for kind in ("CONFIG", "DATA", "RUNTIME")}
+    (settings := tmp_path / "CONFIG/lab/user-settings/@jupyterlab/apputils-extension").mkdir(parents=True)
+    (settings / "notification.jupyterlab-settings").write_text('{"fetchNews": "false"}')
+    command = [sys.executable, "-m", "jupyterlab", "--allow-root", "--no-browser", "--ip=127.0.0.1", "--port=0"]
+    command += ["--LabApp.news_url=None", "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"]
+    command += ["--LabApp.extension_manager=readonly"]  # these three keep it off the network
+    with subprocess.Popen(command, env=HEADLESS | own_folders, stderr=subprocess.DEVNULL) as lab:
+        try:
+            until(lambda: list(tmp_path.glob("RUNTIME/jpserver-*.html")))
+            server = json.loads(next(tmp_path.glob("RUNTIME/jpserver-*.json")).read_text())
+            page.resize(1600, 1000)
+            browser.get(f"{server['url']}lab/tree/a.ipynb?token={server['token']}")
+            page.says("| Idle", "#jp-bottom-panel")
+            page.click(".jp-Cell .cm-content")
+            page.actions().key_down(Keys.SHIFT).send_keys(Keys.ENTER).key_up(Keys.SHIFT).perform()
+            browser.switch_to.frame(page.one(".jp-OutputArea iframe"))
+            page.find(3)
+            page.click("#row-2 .name")
+            page.push("Remove")
+            page.counts(2)
+            browser.switch_to.default_content()
+            page.click(".jp-Cell:nth-child(2) .cm-content")
+            page.actions().key_down(Keys.SHIFT).send_keys(Keys.ENTER).key_up(Keys.SHIFT).perform()
+            page.says("left: 2", ".jp-Cell:nth-child(2) .jp-OutputArea")
+        finally:
+            browser.switch_to.default_content()
+            lab.terminate()
 
-    with run_kernel(kernel_name="python3", env=HEADLESS) as kernel:
-        kernel.execute(f"import volseg; viewer = volseg.segment({str(three_beads)!r}).plot(view='front')")
-        while (message := kernel.get_iopub_msg(timeout=120))["msg_type"] != "update_display_data":
-            assert message["msg_type"] != "error", message["content"]
-        browser.get(html.unescape(re.search('src="(.*?)"', message["content"]["data"]["text/html"])[1]))
-        page.click(until(lambda: page.find(3)))
-        page.push("Remove")
-        page.counts(2)
-        reply = kernel.execute(
-            "viewer.close()", user_expressions={"count": "len(viewer.labelmap)"}, reply=True, timeout=120
-        )
-        assert reply["content"]["user_expressions"]["count"]["data"]["text/plain"] == "2"
+
+def test_the_reports_table_sorts_and_leads_to_pictures(beads, browser, page, until):
+    browser.get(Path(beads.rename(3, HOSTILE_NAME).plot("a.html", size=(200, 150))).resolve().as_uri())
+    [heading] = [button for button in page.all("th button") if button.text.startswith("volume")]
+    heading.click()
+    assert [row.text.split()[0] for row in page.all("#structures tbody tr")] == ["3", "2", "1"]
+    page.click("#structures tbody tr")
+    page.says(HOSTILE_NAME, "#one figcaption")
+    until(lambda: page.one("#one img").get_property("naturalWidth") == 600)

@@ -12,20 +12,22 @@ import click
 from volseg.cli.listing import listing
 from volseg.cli.scan_options import scan_options
 from volseg.cli.segment_options import SEGMENT_KEYS, input_files, load_scan, say, segment_options, segment_scan
-from volseg.core.errors import VolsegError, import_extra
+from volseg.core.errors import VolsegError
 from volseg.io.outputs import check_inputs_kept, check_path
 from volseg.render.opengl import opengl
 from volseg.render.picture import check_picture, unused_path, write_picture
 from volseg.viewer.saving import LABEL_FORMATS
 
 if TYPE_CHECKING:
-    from volseg import LabelMap
+    from volseg import LabelMap, Volume
+    from volseg.render.display_options import DisplayOptions
+    from volseg.workspace.blocks import Progress
 
 PICTURE_KEYS = (
     *("show", "hide", "translucent", "context", "clip", "clip_depth", "explode", "colour_by", "colour_map"),
     *("view", "size", "background", "legend", "scale_bar", "axes", "frames"),
 )
-VIEWER_KEYS = ("web", "port", "save_to")
+VIEWER_KEYS = ("web", "window", "port", "save_to")
 
 
 def _side(ctx: click.Context, param: click.Parameter, value: str | None) -> str | list[str] | None:
@@ -43,11 +45,12 @@ def _size(ctx: click.Context, param: click.Parameter, value: str | None) -> tupl
 @click.command()
 @click.argument("scan", required=False)
 @click.option(
-    "-o", "--output", "outputs", metavar="FILE", multiple=True, help="Write this, and open no window. May be repeated."
+    "-o", "--output", "outputs", metavar="FILE", multiple=True, help="Write this, and open no viewer. May be repeated."
 )
-@click.option("--web", is_flag=True, help="Serve the viewer to a browser, on this machine or through ssh.")
-@click.option("--port", type=click.IntRange(0, 65535), metavar="N", help="For --web.  [default: any free one]")
-@click.option("--save-to", metavar="FILE", help="Where the viewer saves the labels.  [default: volseg.labels.nii.gz]")
+@click.option("--web", is_flag=True, help="Serve the viewer even with no display, as through ssh.")
+@click.option("--window", is_flag=True, help="Open a plain window for a quick look, with no editing.")
+@click.option("--port", type=click.IntRange(0, 65535), metavar="N", help="For the viewer.  [default: any free one]")
+@click.option("--save-to", metavar="FILE", help="Where the viewer saves the labels.  [default: volseg.seg.nrrd]")
 @click.option("--slices", metavar="FILE", help="Write a sheet of slices.")
 @click.option("--diagnostic", metavar="FILE", help="Write the figure that explains the materials and the level.")
 @click.option("--labels", type=click.Path(exists=True), help="Draw this label map, and separate nothing.")
@@ -83,7 +86,7 @@ def render(
 ) -> None:
     """Separate the structures of a scan and show each in its own colour.
 
-    The viewer opens in a window. With no display, a new PNG is written in the current folder.
+    The viewer opens in a browser. With no display, a new PNG is written in the current folder.
     -o writes a picture (.png, .jpg), a turntable (.gif, .mp4) or a report (.html).
 
     \b
@@ -118,8 +121,10 @@ def render(
         raise click.UsageError(
             f"--{next(iter(viewer)).replace('_', '-')} is for the viewer, which does not open when a picture is written"
         )
-    if "port" in viewer or "web" in viewer:
-        viewer["web"] = bool(import_extra("trame", "web"))
+    if "window" in viewer and len(viewer) > 1:
+        raise click.UsageError("--window only shows the result: --web, --port and --save-to are for the viewer")
+    if "port" in viewer:
+        viewer["web"] = True
     if "save_to" in viewer:
         check_path(viewer["save_to"], LABEL_FORMATS)
         paths.append(viewer["save_to"])
@@ -127,14 +132,18 @@ def render(
 
     trial = threading.Thread(target=opengl, daemon=True)  # beside the work, as it takes a while
     trial.start()
-    labelmap = _labelmap(scan, labels, paths, options)
+    volume, labels = _inputs(scan, labels, paths, options)
+    if not jobs and volume and volume.in_memory and not labels and "window" not in viewer:
+        trial.join()
+        if opengl().works and ("web" in viewer or opengl().has_display):
+            _view_at_once(volume, paths, picture, options)
+            return
+    labelmap = _labelmap(volume, labels, paths, options)
     trial.join()
     if not isinstance(drawn := labelmap.overview(), Correctable):  # whose notes were said as it was made
         for note in drawn.notes:
             say(note, options)
-    for key in ("show", "hide", "translucent"):
-        if key in picture:
-            picture[key] = _picks(picture[key], labelmap)
+    picture = _with_labels(picture, labelmap)
 
     if not jobs and opengl().works and ("web" in viewer or opengl().has_display):
         labelmap.plot(**viewer, **picture)
@@ -148,14 +157,45 @@ def render(
         say(f"Wrote {write_picture(labelmap, str(path), kind=kind, **picture)}", options)
 
 
-def _labelmap(scan: str | None, labels: str | None, outputs: list[str], options: dict[str, Any]) -> LabelMap:
+def _view_at_once(volume: Volume, outputs: list[str], picture: dict[str, Any], options: dict[str, Any]) -> None:
+    """The page shows the grey scan while it is separated."""
+    import numpy as np
+
+    from volseg.labelmap import LabelMap
+    from volseg.render.framing import display_and_framing
+    from volseg.viewer.launch import in_browser
+    from volseg.viewer.session import Session
+
+    def separate(progress: Progress) -> tuple[LabelMap, DisplayOptions]:
+        labelmap = _labelmap(volume, None, outputs, options, progress)
+        return labelmap, display_and_framing(_with_labels(picture, labelmap))[0]
+
+    session = Session(LabelMap(np.zeros(volume.grid.shape, np.uint8), volume.grid, volume), save_to=options["save_to"])
+    port = options["port"] or 0
+    in_browser(session, display_and_framing(picture)[1], port, bool(options["web"] or port), separate)
+
+
+def _inputs(
+    scan: str | None, labels: str | None, outputs: list[str], options: dict[str, Any]
+) -> tuple[Volume | None, str | None]:
     from volseg.io.inputs.ome_zarr import is_label_image, is_zarr
-    from volseg.labelmap import load_drawable
 
     if scan and not labels and is_zarr(Path(scan)) and is_label_image(Path(scan)):
         scan, labels = None, scan
     volume = load_scan(scan, options) if scan else None
     check_inputs_kept(outputs, volume.files if volume else ())
+    return volume, labels
+
+
+def _labelmap(
+    volume: Volume | None,
+    labels: str | None,
+    outputs: list[str],
+    options: dict[str, Any],
+    progress: Progress | None = None,
+) -> LabelMap:
+    from volseg.labelmap import load_drawable
+
     if labels:
         drawn = load_drawable(labels, volume)
         if drawn.notes and any(path.lower().endswith(".html") for path in outputs):
@@ -164,10 +204,14 @@ def _labelmap(scan: str | None, labels: str | None, outputs: list[str], options:
             )
         return drawn
     assert volume
-    segmentation = segment_scan(volume, options, outputs)
+    segmentation = segment_scan(volume, options, outputs, progress)
     if not options["quiet"]:
         click.echo(listing(segmentation))
     return segmentation
+
+
+def _with_labels(picture: dict[str, Any], labelmap: LabelMap) -> dict[str, Any]:
+    return picture | {key: _picks(picture[key], labelmap) for key in ("show", "hide", "translucent") if key in picture}
 
 
 def _picks(values: tuple[str, ...], labelmap: LabelMap) -> list[int]:

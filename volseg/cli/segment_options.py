@@ -20,6 +20,7 @@ from volseg.workspace.parallel import on_compiling, thread_limit
 
 if TYPE_CHECKING:
     from volseg import Segmentation, Volume
+    from volseg.workspace.blocks import Progress
 
 COMPILING = "Compiling for this computer. That takes about 15 s, on the first run only."
 PLACEHOLDER = "{scan}"
@@ -136,7 +137,9 @@ def load_scan(path: str, options: Mapping[str, Any], outputs: Sequence[str] = ()
     return volume
 
 
-def segment_scan(volume: Volume, options: Mapping[str, Any], outputs: Sequence[str] = ()) -> Segmentation:
+def segment_scan(
+    volume: Volume, options: Mapping[str, Any], outputs: Sequence[str] = (), progress: Progress | None = None
+) -> Segmentation:
     """Separate a scan as a command's options say, with progress bars on a terminal, and print the notes."""
     given = {key: options[key] for key in SEGMENT_KEYS if options[key] is not None}
     if not volume.in_memory:
@@ -144,7 +147,7 @@ def segment_scan(volume: Volume, options: Mapping[str, Any], outputs: Sequence[s
         say("Working a block at a time, with scratch files on disk.", options)
     start_numba()
     with ExitStack() as open_bar, on_compiling(lambda: say(COMPILING, options)):
-        progress = _Bars(open_bar) if sys.stderr.isatty() and not options["quiet"] else None
+        progress = progress or (_Bars(open_bar) if sys.stderr.isatty() and not options["quiet"] else None)
         segmentation = volseg.segment(volume, progress=progress, **given)
     say(f"Kind: {segmentation.kind}, since {segmentation.reason}.", options)
     for note in segmentation.volume.notes + segmentation.notes:

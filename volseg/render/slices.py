@@ -103,7 +103,9 @@ class Slices:
             axis, np.clip(np.rint(centre), 0, np.subtract(self.grid.shape, 1)).astype(int), rows, columns, pixel
         )
 
-    def draw(self, section: Section, window: tuple[float, float], selected: Collection[int] = ()) -> Image.Image:
+    def draw(
+        self, section: Section, window: tuple[float, float], selected: Collection[int] = (), caption: bool = True
+    ) -> Image.Image:
         """A slice with its caption. Selected structures are outlined in white."""
         plane = (slice(None),) * section.axis + (section.centre[section.axis],)
         index = [section.rows, section.columns]
@@ -129,7 +131,8 @@ class Slices:
             chosen = [np.isin(array, list(selected)) for array in (labels, *sides)]
             pixels[np.any(chosen, axis=0) & ~np.all(chosen, axis=0)] = 255
         image = Image.fromarray(pixels)
-        self._caption(image, section)
+        if caption:
+            self._caption(image, section)
         return image
 
     def _caption(self, image: Image.Image, section: Section) -> None:

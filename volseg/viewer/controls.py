@@ -1,267 +1,316 @@
-"""The viewer's sliders, buttons and lists, written once. A window paints them; a browser makes HTML of them."""
+"""All that the page can ask for, and all that it is told. None of it takes a file name."""
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from volseg.render.figures import COLUMNS, cell, figure, unit_of
-from volseg.render.slices import default_window
-from volseg.viewer.canvas import Canvas
+from volseg.core.correctable import Correctable
+from volseg.core.errors import VolsegError
+from volseg.core.labelmap import LabelMap
+from volseg.measure.maps import MAPS
+from volseg.render.display_options import DisplayOptions
+from volseg.render.framing import Framing
+from volseg.render.overlays import background_colour
+from volseg.render.slices import Slices
+from volseg.viewer import exporting
+from volseg.viewer.background import in_background
+from volseg.viewer.legend import legend
+from volseg.viewer.listing import Listing
+from volseg.viewer.session import Session
+from volseg.viewer.views import PROMPTS, VIEWS, View, Views
+from volseg.workspace.blocks import Progress
 
 if TYPE_CHECKING:
-    from volseg.core.labelmap import LabelMap
+    from volseg.viewer.viewport import Viewport
 
+Opening = Callable[[Progress], tuple[LabelMap, DisplayOptions]]
+"""Makes the first result, while the page shows the grey scan."""
+
+IDLE_SECONDS = 0.8
+"""After this long with no request, the costly work starts: the fine picture, and measures."""
 LEVEL_DIGITS = 1
 """The slider's levels are round, so that one can be typed after --level, and 0 can be found again."""
-MOST_EXPLODED = 2.0
-NEXT_GREY = {"off": "beside", "beside": "alone", "alone": "off"}
-
-
-class Slider(NamedTuple):
-    name: str
-    text: str
-    share: float
-    """Where it stands, from 0 to 1."""
-
-
-class Button(NamedTuple):
-    name: str
-    key: str
-    hint: str
-    enabled: bool
-    lit: bool
-
-
-class Row(NamedTuple):
-    label: int
-    name: str
-    colour: str
-    volume: str
-    hidden: bool
-    selected: bool
-
-
-class _Range(NamedTuple):
-    low: float
-    high: float
-    value: float
-    text: str
-    set: Callable[[float], object]
-
-
-class _Action(NamedTuple):
-    key: str
-    hint: str
-    run: Callable[[], object]
-    enabled: bool = True
-    lit: bool = False
 
 
 class Controls:
-    """Everything is addressed by name, and what is not offered now does nothing."""
+    """One session with its views and its table. Call `update` often."""
 
-    def __init__(self, canvas: Canvas) -> None:
-        self.canvas, self.session = canvas, canvas.session
-        self._first_window = default_window(self.session.labelmap.volume)
-        self._has_context = self.session.labelmap.context is not None
-        self._measurer = ThreadPoolExecutor(1)
-        self._measured: tuple[LabelMap, Future[dict[str, Any]]] | None = None
+    def __init__(self, session: Session, framing: Framing, opening: Opening | None = None) -> None:
+        self.session, self.framing = session, framing
+        self.views, self.listing = Views(session), Listing(session)
+        self.layout, self.grey = "large", "off"
+        self._progress: tuple[str, float] = ("Reading the scan", 0)
+        self._opening = opening and in_background(partial(self._open, opening))
+        self._rerun: Future[Correctable] | None = None
+        self._asked = 0.0
+        self._stamps: dict[object, tuple[object, int]] = {}
+        self._described: tuple[object, dict[str, Any]] = None, {}
+        self._legend: tuple[Slices | None, dict[str, Any] | None] = None, None
 
-    def _ranges(self) -> dict[str, _Range]:
-        session, canvas, display = self.session, self.canvas, self.session.display
-        ranges = {}
-        if session.editable:
-            level = session.segmentation.level if session.wanted_level is None else session.wanted_level
-            low, high = session.segmentation.level_range
-            ranges["Finer - coarser"] = _Range(
-                low, high, level, f"{level:.1f}", lambda v: session.set_level(round(v, LEVEL_DIGITS) + 0.0)
-            )
-        depth = 0 if display.clip is None else display.clip_depth
-        ranges["Explode"] = _Range(
-            0,
-            MOST_EXPLODED,
-            display.explode,
-            f"{display.explode:.0%}",
-            self._fitted(lambda v: session.restyle(explode=round(v, 2))),
-        )
-        ranges["Cut away"] = _Range(0, 1, depth, f"{depth:.0%}", self._cut)
-        if session.labelmap.volume:
-            (low, high), (black, white) = self._first_window, canvas.window
-            span, level, width = high - low, (black + white) / 2, white - black
-            ranges["Grey level"] = _Range(
-                low - span / 2, high + span / 2, level, figure(level), partial(canvas.set_window, width=width)
-            )
-            ranges["Grey window"] = _Range(
-                span / 100, 2 * span, width, figure(width), partial(canvas.set_window, level)
-            )
-        return ranges
+    def _report(self, stage: str, done: int, total: int) -> None:
+        self._progress = stage, done / max(total, 1)
+
+    def _open(self, opening: Opening) -> tuple[LabelMap, DisplayOptions]:
+        opened = opening(self._report)
+        self._report("Drawing", 0, 1)
+        import_module("volseg.viewer.viewport")  # here, since VTK takes seconds that the page would wait
+        return opened
+
+    def update(self) -> None:
+        """Take in what has been made meanwhile, and start what is due.
+
+        Raises
+        ------
+        VolsegError
+            If the first result cannot be made.
+        """
+        session, views = self.session, self.views
+        if self._opening:
+            if not self._opening.done():
+                return
+            session.open(*self._opening.result())
+            views.slices.centre, self._opening = views.slices.slices.spread(1)[0], None
+        if not views.viewport:
+            from volseg.viewer.viewport import Viewport
+
+            views.viewport = Viewport(session, self.framing)
+            session.say(session.message or PROMPTS[views.tool])
+        if self._rerun and self._rerun.done():
+            job, self._rerun = self._rerun, None
+            session.attempt(lambda: session.correct(job.result(), "Separated again, with your corrections."))
+            views.viewport.keep_in_view()
+        idle = time.monotonic() - self._asked > IDLE_SECONDS
+        for step in (session.settle, views.slices.update, partial(views.viewport.update, idle)):
+            session.attempt(step)
+        session.attempt(partial(self.listing.measure, idle and views.viewport.current))
+
+    def act(self, name: str, *arguments: Any) -> None:
+        self._asked, self.session.refused = time.monotonic(), False
+        if self._rerun and name in self._corrections():
+            self.session.say("wait until the scan is separated", refused=True)
+        else:
+            self.session.attempt(partial((self._corrections() | self._others())[name], *arguments))
+
+    def _corrections(self) -> dict[str, Callable[..., object]]:
+        session = self.session
+        return {
+            "draw": self.views.draw,
+            "level": lambda level: session.set_level(round(level, LEVEL_DIGITS) + 0.0),
+            "separate": self._separate,
+            "accept": self._accept,
+            "use": self._use,
+            **{name: getattr(session, name) for name in ("merge", "remove", "rename", "undo", "redo", "save")},
+        }
+
+    def _others(self) -> dict[str, Callable[..., object]]:
+        session, views, listing = self.session, self.views, self.listing
+        return {
+            "click": views.click,
+            "drag": views.drag,
+            "scroll": views.scroll,
+            "page": views.slices.page,
+            "window": views.slices.set_window,
+            "brush": lambda size: setattr(views, "brush", float(np.clip(size, *self._brush_range()))),
+            "hint": lambda on: setattr(views, "hint", bool(on)),
+            "escape": self._escape,
+            "query": lambda changes: listing.ask(**changes),
+            "choose": self._following(listing.choose),
+            "step": self._following(listing.step),
+            "choose_all": lambda: setattr(session, "selected", tuple(listing.labels)),
+            "details": lambda shown: setattr(listing, "detailed", bool(shown)),
+            "doubtful": lambda: views.go_to(session.next_doubtful()),
+            "toggle": lambda label: session.toggle_hidden(session.labelmap.select(label)),
+            "hide": lambda: session.toggle_hidden(session.selected),
+            "fade": session.fade,
+            "isolate": self._fitted(session.isolate),
+            "show_all": self._fitted(session.show_all),
+            "explode": self._fitted(lambda share: session.restyle(explode=round(share, 2))),
+            "clip": self._clip,
+            "flesh": lambda shown: session.restyle(context=bool(shown)),
+            "colour_by": lambda column: session.restyle(colour_by=column),
+            "colour_map": lambda name: session.restyle(colour_map=name),
+            "ray_cast": lambda on: setattr(self._viewport, "ray_cast", bool(on)),
+            "look": lambda side: self._viewport.fit(side),
+            "reset": self._reset,
+            "layout": lambda layout: setattr(self, "layout", layout),
+            "grey": lambda grey: setattr(self, "grey", grey if session.labelmap.volume else "off"),
+        }
+
+    @property
+    def _viewport(self) -> Viewport:
+        if not self.views.viewport:
+            raise VolsegError("wait until the scan is separated")
+        return self.views.viewport
+
+    def _reset(self) -> None:
+        self.views.slices.reset()
+        self._viewport.fit(self.framing.view)
+
+    def _use(self, tool: str) -> None:
+        if tool in ("select", "ruler") or (tool in PROMPTS and self.session.segmentation is not None):
+            self.views.use(tool)
+            if tool in ("paint", "erase") and self.layout in ("large", "colour"):
+                self.layout = "four"
+
+    def _accept(self) -> None:
+        if self.session.proposal:
+            self.views.use("select")
+            self.session.accept()
+
+    def _escape(self) -> None:
+        if self.session.proposal:
+            self.session.cancel()
+            return
+        if self.views.tool == "select":
+            self.session.selected = ()
+        self.views.use("select")
+
+    def _following(self, choose: Callable[..., None]) -> Callable[..., None]:
+        def choose_and_go(*arguments: Any) -> None:
+            choose(*arguments)
+            if self.session.selected:
+                self.views.slices.go_to(self.session.selected[-1])
+
+        return choose_and_go
 
     def _fitted(self, change: Callable[..., object]) -> Callable[..., None]:
         def change_and_fit(*values: float) -> None:
             change(*values)
-            self.canvas.viewport.keep_in_view()
+            if self.views.viewport:
+                self.views.viewport.keep_in_view()
 
         return change_and_fit
 
-    def _cut(self, depth: float) -> None:
-        """A new cut starts from the side that faces the camera most."""
-        side, towards = self.session.display.clip, self.canvas.viewport.pose.frame[2]
+    def _clip(self, depth: float) -> None:
+        """A new plane enters from the side that faces the camera most."""
+        side = self.session.display.clip
         if side is None:
+            towards = self._viewport.pose.frame[2]
             side = tuple(np.sign(towards) * np.eye(3)[np.abs(towards).argmax()])
         self.session.restyle(clip=side if round(depth, 2) else None, clip_depth=round(depth, 2))
 
-    def _actions(self) -> dict[str, _Action]:
-        session, canvas, viewport = self.session, self.canvas, self.canvas.viewport
-        some, edit, flesh = bool(session.selected), session.editable, session.display.has_context()
+    def _separate(self, kind: str | None, material: list[str], box: list[float | None]) -> None:
+        """An empty side of the box is the scan's own."""
+        if not all(end is None or np.isfinite(end) for end in box):
+            raise VolsegError("the box takes numbers")
+        filled = tuple(own if end is None else end for end, own in zip(box, self._extent(), strict=True))
+        options = {"kind": kind, "material": tuple(material) or None, "box": filled if set(box) != {None} else None}
+        self.views.use("select")
+        self._report("Separating", 0, 1)
+        self._rerun = in_background(partial(self.session.segmentation.with_options, self._report, **options))
+
+    def _extent(self) -> list[float]:
+        grid = self.session.labelmap.grid
+        corners = grid.to_points(np.argwhere(np.ones((2, 2, 2))) * grid.shape - 0.5)
+        return np.column_stack([corners.min(axis=0), corners.max(axis=0)]).ravel().tolist()
+
+    def _brush_range(self) -> tuple[float, float]:
+        finest = min(self.session.labelmap.grid.spacing)
+        return finest, 80 * finest
+
+    def colour_of(self, label: int) -> str:
+        return f"#{self.views.slices.slices.palette.colours[label].tobytes().hex()}"
+
+    def _stamp(self, what: object, content: object) -> int:
+        """A number that changes whenever the content does."""
+        before, number = self._stamps.get(what, (None, 0))
+        self._stamps[what] = content, number + (before != content)
+        return self._stamps[what][1]
+
+    def stamps(self) -> dict[str, int]:
+        """Each tab asks again for the pictures and rows, at its own size, when their number changes."""
+        session, views = self.session, self.views
+        contents = {str(view): (views.content(view), views.marked) for view in VIEWS}
+        contents["rows"] = self.listing.content, (session.selected, views.slices.slices)
+        return {what: self._stamp(what, content) for what, content in contents.items()}
+
+    def frame(self, view: View, size: tuple[int, int], held: int | None) -> dict[str, Any]:
+        """A view's marks, and its picture unless the caller holds that edition already."""
+        edition = self._stamp(("picture", view), self.views.content(view))
+        picture = None if edition == held else self.views.picture(view, size)
+        return {"edition": edition, "picture": picture, "marks": self.views.marks(view, size)}
+
+    def description(self) -> dict[str, Any]:
+        """What changes only with the labels."""
+        labelmap = self.session.labelmap
+        if self._described[0] is labelmap:
+            return self._described[1]
+        choices = self.listing.choices()
+        described = {
+            "editable": self.session.editable,
+            "count": len(labelmap),
+            "has_scan": labelmap.volume is not None,
+            "has_flesh": self._described[1].get("has_flesh") or labelmap.context is not None,
+            "patient": self.views.slices.slices.patient,
+            "unit": "mm" if labelmap.grid.spacing_known else "voxels",
+            "size": labelmap.grid.shape[::-1],
+            "spacing": labelmap.grid.spacing,
+            "extent": self._extent(),
+            "background": "#{:02x}{:02x}{:02x}".format(*background_colour(self.framing.background)),
+            "first_window": self.views.slices.first_window,
+            "brush_range": self._brush_range(),
+            "measures": choices,
+            "colourings": {name: f"{name} map" for name in MAPS} | {k: v for k, v in choices.items() if k != "doubt"},
+            "exports": exporting.offered(labelmap),
+        }
+        if isinstance(labelmap, Correctable):
+            options, names = labelmap.options, labelmap.material_names
+            asked = [] if options["material"] is None else np.atleast_1d(options["material"]).tolist()
+            box = [None] * 6 if options["box"] is None else np.ravel(options["box"]).tolist()
+            described |= {"level_range": labelmap.level_range, "kind": labelmap.kind, "materials": names}
+            described["options"] = {
+                "kind": options["kind"],
+                "material": [names[int(each)] if str(each).isdecimal() else each for each in asked],
+                "box": [end if end is not None and np.isfinite(end) else None for end in box],
+            }
+        self._described = labelmap, described
+        return described
+
+    def state(self) -> dict[str, Any]:
+        session, views, listing, display = self.session, self.views, self.listing, self.session.display
+        if self._legend[0] is not (slices := views.slices.slices):
+            self._legend = slices, legend(session.labelmap, display, slices.palette)
+        level = cast(Correctable, session.labelmap).level if session.editable else 0
         return {
-            "Hide": _Action(
-                "h", "Hide the selection, or show it again", lambda: session.toggle_hidden(session.selected), some
-            ),
-            "Isolate": _Action("i", "Show only the selection", self._fitted(session.isolate), some),
-            "Fade": _Action("f", "Make the selection translucent, or solid again", session.fade, some),
-            "Show all": _Action("a", "Show every structure as at first", self._fitted(session.show_all)),
-            "Merge": _Action("m", "Join structures into one", session.merge, edit, session.tool == "merge"),
-            "Split": _Action(
-                "p",
-                "Part a structure between two clicked points",
-                lambda: session.use("split"),
-                edit,
-                session.tool == "split",
-            ),
-            "Remove": _Action("x", "Make the selection background", session.remove, edit and some),
-            "Rename": _Action(
-                "n",
-                "Name the selected structure",
-                lambda: session.use("rename"),
-                edit and some,
-                session.tool == "rename",
-            ),
-            "Undo": _Action("z", "Take back the last correction", session.undo, bool(session.past)),
-            "Redo": _Action("y", "Make it again", session.redo, bool(session.future)),
-            "Save": _Action(
-                "s", "Write the labels and the seeds file", session.save, edit, bool(session.saver.unsaved)
-            ),
-            "Reset": _Action("r", "Go back to the first view and grey window", canvas.reset),
-            "Front": _Action("1", "Look from the front", lambda: viewport.fit("front")),
-            "Back": _Action("2", "Look from the back", lambda: viewport.fit("back")),
-            "Left": _Action("3", "Look from the left", lambda: viewport.fit("left")),
-            "Top": _Action("4", "Look from the top", lambda: viewport.fit("top")),
-            "Grey": _Action(
-                "g",
-                "The plain grey rendering: beside, alone or off",
-                lambda: setattr(canvas, "grey", NEXT_GREY[canvas.grey]),
-                session.labelmap.volume is not None,
-                canvas.grey != "off",
-            ),
-            "Slices": _Action(
-                "l",
-                "Large slices",
-                lambda: setattr(canvas, "large_slices", not canvas.large_slices),
-                lit=canvas.large_slices,
-            ),
-            "Flesh": _Action(
-                "c",
-                "Flesh as faint context",
-                lambda: session.restyle(context=not flesh),
-                self._has_context,
-                self._has_context and flesh,
-            ),
-            "Volume": _Action(
-                "v",
-                "Cast rays through the volume, or draw its surfaces",
-                lambda: setattr(viewport, "ray_cast", not viewport.ray_cast),
-                lit=viewport.ray_cast,
-            ),
+            "progress": self._progress if self._rerun or not views.viewport else None,
+            "measuring": views.slices.colouring or (listing.query.is_bounded and bool(listing.missing)),
+            "message": session.message,
+            "refused": session.refused,
+            "proposal": session.proposal,
+            "unsaved": session.saver.unsaved is not None,
+            "can_undo": bool(session.past or session.proposal),
+            "can_redo": bool(session.future),
+            "level": level if session.wanted_level is None else session.wanted_level,
+            "tool": views.tool,
+            "brush": views.brush,
+            "hint": views.hint,
+            "window": views.slices.window,
+            "layout": self.layout,
+            "grey": self.grey,
+            "ray_cast": bool(views.viewport and views.viewport.ray_cast),
+            "flesh": display.has_context(),
+            "explode": display.explode,
+            "clip": 0 if display.clip is None else display.clip_depth,
+            "colour_by": display.colour_by,
+            "colour_map": display.colour_map,
+            "legend": self._legend[1],
+            "query": listing.query._asdict(),
+            "listed": len(listing.order),
+            "hidden": len(session.hidden),
+            "selected": len(session.selected),
+            "row": listing.current_row,
+            "colour": self.colour_of(session.selected[-1]) if session.selected else None,
+            "detailed": listing.detailed,
+            "details": listing.details(),
         }
 
-    def sliders(self) -> list[Slider]:
-        return [
-            Slider(name, r.text, float(np.interp(r.value, (r.low, r.high), (0, 1))))
-            for name, r in self._ranges().items()
-        ]
-
-    def buttons(self) -> list[Button]:
-        return [
-            Button(name, a.key, f"{a.hint} ({a.key.upper()})", a.enabled, a.lit) for name, a in self._actions().items()
-        ]
-
-    def slide(self, name: str, share: float) -> None:
-        if slider := self._ranges().get(name):
-            slider.set(float(np.interp(share, (0, 1), (slider.low, slider.high))))
-
-    def push(self, name: str) -> None:
-        if (action := self._actions().get(name)) and action.enabled:
-            self.session.attempt(action.run)
-
-    def type(self, key: str) -> None:
-        """A key outside a text field."""
-        if key == "Escape":
-            if self.session.tool is None:
-                self.session.selected = ()
-            self.session.use(None)
-        for button in self.buttons():
-            if button.key == key.lower():
-                self.push(button.name)
-
-    def choose(self, label: int, adding: bool) -> None:
-        """A click on a row of the list."""
-        self.canvas.go_to(self.session.labelmap.select(label)[0])
-        self.session.click(label, None, adding)
-
-    def toggle(self, label: int) -> None:
-        """A click on a row's colour."""
-        self.session.toggle_hidden(self.session.labelmap.select(label))
-
-    def title(self) -> str:
-        count, hidden = len(self.session.labelmap), len(self.session.hidden)
-        return f"{count:,} structure{'s' * (count != 1)}" + f", {hidden:,} hidden" * bool(hidden)
-
-    def rows(self, first: int, count: int) -> list[Row]:
-        """A part of the list, which may be many thousands long."""
-        session, colours = self.session, self.canvas.slices.palette.colours
-        return [
-            Row(
-                s.label,
-                s.name,
-                f"#{colours[s.label].tobytes().hex()}",
-                self._size(s.voxels),
-                s.label in session.hidden,
-                s.label in session.selected,
-            )
-            for s in session.labelmap.structures[first : first + count]
-        ]
-
-    def selected_row(self) -> int | None:
-        """Where the last selected structure stands in the list."""
-        last = self.session.selected[-1:]
-        return next(k for k, s in enumerate(self.session.labelmap.structures) if s.label in last) if last else None
-
-    def _size(self, voxels: int) -> str:
-        grid = self.session.labelmap.grid
-        return f"{figure(voxels * grid.voxel_volume)} mm³" if grid.spacing_known else f"{voxels:,} voxels"
-
-    def measures(self) -> tuple[str, list[tuple[str, str]]]:
-        """The name of the last selected structure, and its measures once the table has been made."""
-        labelmap, row = self.session.labelmap, self.selected_row()
-        if row is None:
-            return "", []
-        wanted = self._measured is None or (self._measured[0] is not labelmap and self._measured[1].done())
-        if wanted and self.canvas.viewport.at_rest:  # the picture comes first
-            self._measured = labelmap, self._measurer.submit(lambda: {name: labelmap.table()[name] for name in COLUMNS})
-        name = labelmap.structures[row].name
-        if self._measured is None or self._measured[0] is not labelmap or not self._measured[1].done():
-            return name, [("measuring", "…")]
-        table, unit = self._measured[1].result(), unit_of(labelmap)
-        cells = (
-            (title.format(unit), cell(table[column][row : row + 1].tolist()[0])) for column, title in COLUMNS.items()
-        )
-        return name, [(title, text) for title, text in cells if text]
-
     def close(self) -> None:
-        self._measurer.shutdown(wait=False, cancel_futures=True)
-        self.canvas.close()
+        if self.views.viewport:
+            self.views.viewport.close()

@@ -27,7 +27,9 @@ if TYPE_CHECKING:
     from volseg.core.seeds import Seeds
 
 STEM, LABELS, SEEDS, UNSAVED = "volseg", ".labels.nii.gz", ".seeds.json", ".unsaved.seeds.json"
-LABEL_FORMATS = {extension: kind for extension, kind in FORMATS.items() if kind.takes in ("array", "labelmap")}
+DEFAULT = STEM + ".seg.nrrd"
+"""It holds names and colours, as NIfTI cannot."""
+LABEL_FORMATS = {extension: kind for extension, kind in FORMATS.items() if kind.takes not in ("table", "picture")}
 
 
 class Saver:
@@ -42,7 +44,7 @@ class Saver:
     def __init__(self, labelmap: LabelMap, path: AnyPath | None = None) -> None:
         if path:
             check_output(path, labelmap.volume, LABEL_FORMATS)
-        wanted = Path(path or STEM + LABELS).absolute()
+        wanted = Path(path or DEFAULT).absolute()
         default = re.fullmatch(rf"{STEM}(-\d+)?{re.escape(LABELS)}", wanted.name)
         length = len(LABELS if default else extension_of(wanted))
         self._named, self._folder = bool(path), wanted.parent

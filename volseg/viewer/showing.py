@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-from importlib.util import find_spec
 from typing import Any
 
 from volseg.core.labelmap import LabelMap
@@ -11,19 +10,23 @@ from volseg.io.outputs import AnyPath
 from volseg.render.framing import display_and_framing
 from volseg.render.opengl import opengl
 from volseg.render.picture import drawable_kind, still, unused_path, write_picture
+from volseg.viewer import launch
 
 
-def show_labelmap(labelmap: LabelMap, kind: str, web: bool, port: int, save_to: AnyPath | None, **options: Any) -> Any:
+def show_labelmap(
+    labelmap: LabelMap, kind: str, web: bool, window: bool, port: int, save_to: AnyPath | None, **options: Any
+) -> Any:
     """`LabelMap.plot` with no path."""
     display, framing = display_and_framing(options)
     notebook = _in_notebook()
-    if kind == "3d" and (web or (opengl().works and find_spec("trame") if notebook else opengl().has_display)):
-        from volseg.viewer import launch
+    if kind == "3d" and window:
+        launch.in_window(labelmap, display, framing)
+        return labelmap
+    if kind == "3d" and (web or (opengl().works if notebook else opengl().has_display)):
+        from volseg.viewer.session import Session
 
-        session = launch.Session(labelmap.overview(), display, save_to)
-        if notebook:
-            return launch.inline(session, framing, port)
-        return launch.in_browser(session, framing, port) if web else launch.in_window(session, framing)
+        session = Session(labelmap, display, save_to)
+        return launch.inline(session, framing, port) if notebook else launch.in_browser(session, framing, port, web)
     if notebook:
         return still(labelmap, drawable_kind(kind, "The picture"), display, framing)
     written = write_picture(labelmap, unused_path("volseg", ".png").absolute(), kind=kind, **options)

@@ -10,6 +10,8 @@ from volseg.metrics import compare
 
 CONFUSABLE = CLEARLY_DIFFERENT / 2
 """A structure that has grown gives up its colour if it now touches one that is more alike than this."""
+SAME_SHARE = 0.95
+"""One that had this share of its voxels before has not grown, so a stroke of the brush changes no colour."""
 
 
 class Succession:
@@ -34,7 +36,7 @@ class Succession:
             if before not in taken and after and not colours[after].any():
                 colours[after] = old.colours[before]
                 taken.add(before)
-                if voxels == new.structures[after - 1].voxels:
+                if voxels >= SAME_SHARE * new.structures[after - 1].voxels:
                     changed.remove(after)
         if not changed:
             return colours

@@ -1,42 +1,51 @@
-"""The viewer in a browser, through trame. The pictures are drawn here, so the scan never leaves this machine."""
+"""The viewer's page, served through trame. The pictures are drawn here, so the scan never leaves this machine."""
 
 from __future__ import annotations
 
 import asyncio
 import os
-import secrets
 import socket
 import time
 from collections.abc import Callable
 from functools import partial
-from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from trame.app import get_server
-from trame.ui.html import DivLayout
-from trame.widgets import client, html
+from trame.ui.vuetify3 import VAppLayout
+from trame.widgets import html
 
 from volseg.core.errors import VolsegError
 from volseg.core.labelmap import LabelMap
-from volseg.render.framing import Framing
-from volseg.render.report import data_uri
-from volseg.viewer.canvas import Canvas
+from volseg.viewer import exporting
+from volseg.viewer.background import in_background
 from volseg.viewer.controls import Controls
-from volseg.viewer.guard import guard
-from volseg.viewer.session import Session
-from volseg.viewer.tiles import Rect
+from volseg.viewer.guard import Guard
+from volseg.viewer.views import View
 
 HOST = "127.0.0.1"
-IDLE_SECONDS = 0.02
-"""Between looks at the session."""
-PATIENCE_SECONDS = 1.0
-"""A frame waits this long for the browser to show the one before, so that a slow link does not fall behind."""
-SIDE_RANGE = (120, 4096)
-"""Of the canvas, in pixels."""
-ROWS_SENT = 80
-"""Of the list, from the first that is scrolled into view."""
-MOUSE_BUTTONS = {0: "left", 1: "middle", 2: "right"}
+POLL_SECONDS = 0.02
+"""Between looks at what the other threads have made."""
+RELOAD_SECONDS = 5
+"""With no page open for longer than a reload takes, the user has left."""
+SIDE_RANGE = (16, 4096)
+"""Of a view, in pixels."""
+PAGE = Path(__file__).with_name("page")
+THEME = {"background": "#0e1116", "surface": "#1a1f27", "primary": "#62a8ff", "warning": "#f5b544", "error": "#ff7a70"}
+THEME |= {"on-primary": "#0e1116", "surface-bright": "#9aa5b4"}
+FIELD = {"variant": "outlined", "density": "compact", "hideDetails": True, "color": "primary"}
+VUETIFY = {
+    "theme": {"defaultTheme": "dark", "themes": {"dark": {"colors": THEME}}},
+    "defaults": {
+        "global": {"ripple": False},
+        "VTextField": FIELD,
+        "VSelect": FIELD,
+        "VBtn": {"variant": "text", "size": "small"},
+        "VSlider": {"hideDetails": True, "density": "compact", "color": "primary", "thumbSize": 14, "trackSize": 3},
+        "VSwitch": {"hideDetails": True, "density": "compact", "color": "primary"},
+    },
+}
 
 
 class WebViewer:
@@ -48,20 +57,40 @@ class WebViewer:
         Where it is, with the key that opens it. Known once it is served.
     """
 
-    def __init__(self, session: Session, framing: Framing) -> None:
-        self.session, self.canvas = session, Canvas(session, framing, off_screen=True)
-        self.controls = Controls(self.canvas)
-        self.url = ""
-        self._key = secrets.token_hex(16)
-        self._open, self._first_row, self._sent = True, 0, 0.0
-        self._followed: int | None = None
-        self._server = get_server(f"volseg-{id(self)}", client_type="vue3")
-        self._build_page()
+    def __init__(self, controls: Controls) -> None:
+        self.controls, self.session, self.guard = controls, controls.session, Guard()
+        self.url, self._open = "", True
+        self._server = server = get_server(f"volseg-{id(self)}", client_type="vue3")
+        requests: dict[str, Callable[..., object]] = {
+            "act": self._act,
+            "frame": self._frame,
+            "probe": controls.views.probe,
+            "rows": partial(controls.listing.rows, colour_of=controls.colour_of),
+            "export": self._export,
+            "done": self.close,
+        }
+        for name, request in requests.items():
+            server.trigger(name)(request)
+        server.state.trame__title = "volseg"
+        server.state.templates = {path.stem: path.read_text("utf-8") for path in PAGE.glob("*.html")}
+        self._publish()
+        with VAppLayout(server, vuetify_config=VUETIFY):
+            html.Div('<volseg-viewer :scan="scan" :ui="ui" :stamps="stamps" />')
+        scripts = [f"page/{name}.js" for name in ("common", "view", "table", "page")]
+        server.enable_module(
+            {
+                "serve": {"page": str(PAGE)},
+                "scripts": [(path, {"serial": "page"}) for path in scripts],
+                "styles": ["page/page.css"],
+                "vue_use": ["volseg"],
+            }
+        )
+        server.controller.on_server_bind.add(lambda bound: self.guard.protect(bound.app))
 
     @property
     def labelmap(self) -> LabelMap:
         """The result, with the corrections made so far."""
-        return self.session.labelmap
+        return self.session.result
 
     def close(self) -> None:
         self._open = False
@@ -69,98 +98,56 @@ class WebViewer:
     def __repr__(self) -> str:
         return "<volseg viewer: .labelmap is the corrected result, .close() ends it>"
 
-    def _build_page(self) -> None:
-        session, canvas, controls, server = self.session, self.canvas, self.controls, self._server
-        # All that a browser can ask for. None of it takes a file name.
-        requests: dict[str, Callable[..., object]] = {
-            "press": lambda x, y, button, shift: canvas.press(x, y, MOUSE_BUTTONS.get(button, "middle"), shift),
-            "move": canvas.move,
-            "release": canvas.release,
-            "scroll": canvas.scroll,
-            "slide": controls.slide,
-            "push": controls.push,
-            "type": controls.type,
-            "choose": self._choose,
-            "toggle": controls.toggle,
-            "rename": session.rename,
-            "list": lambda row: setattr(self, "_first_row", max(0, int(row))),
-            "shown": lambda: setattr(self, "_sent", 0.0),
-        }
-        for name, request in requests.items():
-            server.trigger(name)(partial(self._attempt, request))
-        server.state.update({"trame__title": "volseg", "area": None, "frame": None, "followed_row": 0})
-        self._send_panel()
-        with DivLayout(server):
-            client.Style(files(__package__).joinpath("page.css").read_text("utf-8"))
-            html.Div(files(__package__).joinpath("page.html").read_text("utf-8"))
-        server.controller.on_server_bind.add(lambda bound: guard(bound.app, self._key))
+    def _publish(self) -> None:
+        controls = self.controls
+        self._server.state.update({"scan": controls.description(), "ui": controls.state(), "stamps": controls.stamps()})
 
-    def _choose(self, label: int, adding: bool) -> None:
-        self.controls.choose(label, adding)
-        self._followed = self.controls.selected_row()  # so that the list does not scroll from under the mouse
+    def _act(self, name: str, *arguments: Any) -> int:
+        """Gives the selected row, since the answer may reach the page before the new state does."""
+        self.controls.act(name, *arguments)
+        self._publish()
+        return self.controls.listing.current_row
 
-    def _attempt(self, request: Callable[..., object], *arguments: Any) -> None:
-        self.session.attempt(partial(request, *arguments))
+    def _frame(self, view: View, size: list[int], held: int | None) -> dict[str, Any]:
+        width, height = np.clip(size, *SIDE_RANGE).astype(int).tolist()
+        return self.controls.frame(view, (width, height), held)
 
-    async def serve(self, port: int, announce: Callable[[str], object]) -> None:
-        """Until `close`, or until the task is cancelled. Port 0 takes a free one."""
-        server = self._server
+    async def _export(self, extension: str) -> tuple[str, bytes] | None:
+        session, viewport, framing = self.session, self.controls.views.viewport, self.controls.framing
+        if not viewport or not any(extension in group for group in exporting.offered(session.result).values()):
+            return None
+        if session.proposal:
+            session.say("first accept the two parts, or cancel", refused=True)
+            return None
+        picture = {**vars(session.display), "view": tuple(viewport.pose.frame[2]), "background": framing.background}
+        export = partial(exporting.export, session.result, extension, **picture)
+        if extension in exporting.PICTURES:  # OpenGL stays on one thread
+            return session.attempt(export)
+        await asyncio.wait([job := asyncio.wrap_future(in_background(export))])
+        return session.attempt(job.result)
+
+    async def serve(self, port: int, announce: Callable[[str], object], until_left: bool = False) -> None:
+        """Until `close`, or if `until_left` until the last page is closed. Port 0 takes a free one."""
+        server, guard = self._server, self.guard
         try:
             _check_port(port)
             # trame would read this program's own command line, where a --host could open it to the network.
             server.cli.parse_known_args = partial(
-                server.cli.parse_known_args, [f"--authKey={self._key}", f"--host={HOST}"]
+                server.cli.parse_known_args, [f"--authKey={guard.key}", f"--host={HOST}"]
             )
             os.environ.setdefault("WSLINK_READY_MSG", "")
             server.start(port=port, exec_mode="task", thread=True, open_browser=False, timeout=0, backend="aiohttp")
             await server.ready
-            self.url = f"http://{HOST}:{server.port}/?key={self._key}"
+            self.url = f"http://{HOST}:{server.port}/?key={guard.key}"
             announce(self.url)
-            while self._open:
+            while self._open and not (until_left and time.monotonic() - guard.left_at > RELOAD_SECONDS):
                 with server.state:
-                    drawn = self._send_frame()
-                    self._send_panel()
-                await asyncio.sleep(0.002 if drawn else IDLE_SECONDS)
+                    self.controls.update()
+                    self._publish()
+                await asyncio.sleep(POLL_SECONDS)
         finally:
             await server.stop()
             self.controls.close()
-
-    def _send_frame(self) -> bool:
-        area = self._server.state.area
-        if not area or time.monotonic() - self._sent < PATIENCE_SECONDS:
-            return False
-        size = np.clip([area["size"]["width"], area["size"]["height"]], *SIDE_RANGE).astype(int).tolist()
-        window = self.canvas.plotter.render_window
-        window.SetSize(size)
-        if not self.canvas.update(Rect(0, 0, *size)):
-            return False
-        window.Render()
-        frame = data_uri(self.canvas.picture(), "JPEG")
-        if frame != self._server.state.frame:
-            self._server.state.frame, self._sent = frame, time.monotonic()
-        return True
-
-    def _send_panel(self) -> None:
-        controls, state, count = self.controls, self._server.state, len(self.labelmap)
-        name, measures = controls.measures()
-        first = min(self._first_row, max(0, count - 1))
-        if (row := controls.selected_row()) not in (None, self._followed):
-            state.followed_row = row
-        self._followed = row
-        state.update(
-            {
-                "sliders": [slider._asdict() for slider in controls.sliders()],
-                "buttons": [button._asdict() for button in controls.buttons()],
-                "rows": [row._asdict() for row in controls.rows(first, ROWS_SENT)],
-                "first_row": first,
-                "row_count": count,
-                "title": controls.title(),
-                "name": name,
-                "measures": measures,
-                "tool": self.session.tool,
-                "message": self.session.message,
-            }
-        )
 
 
 def _check_port(port: int) -> None:
