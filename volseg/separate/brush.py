@@ -80,10 +80,12 @@ def _walker(image: np.ndarray, aspect: np.ndarray, source: np.ndarray, free: np.
         links += sparse.diags_array(weights.ravel()[: -strides[axis]], offsets=strides[axis], shape=(size, size))
     rows = (links + links.T).tocsr()[np.flatnonzero(free)]
     degree = rows.sum(axis=1) + reach**-2
-    system = (sparse.diags_array(degree) - rows[:, np.flatnonzero(free)]).tocsr()
+    # In single precision: for doubles BLAS starts threads, which cost far more than the work on a busy machine.
+    system = (sparse.diags_array(degree) - rows[:, np.flatnonzero(free)]).tocsr().astype(np.float32)
+    pull, scaling = (rows @ source.ravel()).astype(np.float32), sparse.diags_array(1 / degree, dtype=np.float32)
     chance = np.zeros(image.shape)
     if free.any():
-        chance[free] = cg(system, rows @ source.ravel(), rtol=1e-3, M=sparse.diags_array(1 / degree))[0]
+        chance[free] = cg(system, pull, rtol=1e-3, M=scaling)[0]
     return chance
 
 
