@@ -33,7 +33,7 @@ MINERAL = 250.0
 """Hounsfield units that the middle of a cube exceeds."""
 EVEN = 0.57
 """Mineral whose median is this share of its dense quantile is an even material: bone is mostly spongy or thin."""
-LIKELY = 2.5
+LIKELY = 3.5
 """The median log odds that the cubes must reach. Training shows more bone than anything else, so 0 is too low."""
 
 
@@ -51,7 +51,8 @@ def recognise(
     if not grey and not certain and darkest > FAT:
         return None
     grey = grey or GreyScale(MUSCLE, 1.0, darkest, ("fat",))
-    in_flesh = grey.gain == 1 and len(grey.signs) == 2
+    in_hounsfield_units = grey.gain == 1 and "air" in grey.signs
+    in_flesh = in_hounsfield_units and "fat" in grey.signs
     mineral = subsample.intensity[subsample.intensity > grey.intensity(MINERAL)] - grey.medium
     even = not len(mineral) or _is_even(mineral)
     if even and not in_flesh and not certain:
@@ -60,7 +61,7 @@ def recognise(
     if certain or (in_flesh and not even):
         return scan, "air, fat and muscle lie at their Hounsfield values"
     likeness = [reading.likeness for reading in _readings(scan, subsample, workspace)]
-    if likeness and np.median(likeness) > LIKELY * (not in_flesh):
+    if likeness and np.median(likeness) > LIKELY * (not in_hounsfield_units):
         return scan, "its dense parts have the walls and the core of bone"
     return None
 
