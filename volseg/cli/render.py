@@ -13,10 +13,9 @@ from volseg.cli.listing import listing
 from volseg.cli.scan_options import scan_options
 from volseg.cli.segment_options import SEGMENT_KEYS, input_files, load_scan, say, segment_options, segment_scan
 from volseg.core.errors import VolsegError
-from volseg.io.outputs import check_inputs_kept, check_path
+from volseg.io.outputs import LABEL_FORMATS, check_inputs_kept, check_path
 from volseg.render.opengl import opengl
 from volseg.render.picture import check_picture, unused_path, write_picture
-from volseg.viewer.saving import LABEL_FORMATS
 
 if TYPE_CHECKING:
     from volseg import LabelMap, Volume

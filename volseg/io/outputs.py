@@ -75,6 +75,7 @@ FORMATS = {
 SCAN_FORMATS = {extension: kind for extension, kind in FORMATS.items() if kind.takes == "array"}
 SCAN_FORMATS[".zarr"] = Format("volseg.io.write_ome_zarr:write_scan", "array", streams=True)
 TABLE_FORMATS = {extension: kind for extension, kind in FORMATS.items() if kind.takes == "table"}
+LABEL_FORMATS = {extension: kind for extension, kind in FORMATS.items() if kind.takes not in ("table", "picture")}
 STL_HEADER = b"volseg SPACE=LPS"
 """How our STL files begin. 3D Slicer looks for the second word; the first tells us that we may replace the file."""
 

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from volseg.core.errors import VolsegError
-from volseg.io.outputs import FORMATS, AnyPath, check_output, extension_of
+from volseg.io.outputs import LABEL_FORMATS, AnyPath, check_output, extension_of
 from volseg.io.seed_files import read_own_seeds, write_seeds
 from volseg.render.picture import unused_path
 from volseg.viewer.saved_pair import ABSENT, Checksums, SavedPair, checksum
@@ -29,7 +29,6 @@ if TYPE_CHECKING:
 STEM, LABELS, SEEDS, UNSAVED = "volseg", ".labels.nii.gz", ".seeds.json", ".unsaved.seeds.json"
 DEFAULT = STEM + ".seg.nrrd"
 """It holds names and colours, as NIfTI cannot."""
-LABEL_FORMATS = {extension: kind for extension, kind in FORMATS.items() if kind.takes not in ("table", "picture")}
 
 
 class Saver:
