@@ -326,7 +326,7 @@ def test_a_coarser_picture_shows_the_measures_of_every_voxel(scan, expected, mon
     assert drawn.table()["volume"].tolist() == expected.table()["volume"].tolist()
     result.plot("a.html", size=(64, 64))
     page = Path("a.html").read_text(encoding="utf-8")
-    assert "410 \N{MULTIPLICATION SIGN} 30" in page and f"<td>{expected.structures[0].voxels:,}" in page
+    assert "410 \N{MULTIPLICATION SIGN} 30" in page and f">{expected.structures[0].voxels:,}<td" in page
 
 
 def test_a_result_is_of_one_class_wherever_it_lies(scan, expected):

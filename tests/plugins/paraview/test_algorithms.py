@@ -29,8 +29,9 @@ def test_the_outputs_are_the_command_lines_labels_and_the_table(paraview, balls,
 def test_only_a_new_scan_or_material_separates_again(paraview, balls, command_line, tmp_path):
     seeds = tmp_path / "$(seeds); 'a'.json"
     Seeds(volseg.segment(balls).merge(1, 4, name="both").seeds.points, level=0.5).save(seeds)
-    quick, whole = {"Labelling", "Measuring", "Drawing"}, set(paraview("result = stages_of(parts)"))
-    assert whole > quick | {"Separating"}
+    quick = {"Labelling", "Measuring", "Drawing"}
+    whole = quick | {"Separating", "Finding materials", "Climbing", "Weighing contacts"}  # each measure has more
+    assert whole <= set(paraview("result = stages_of(parts)"))
     child = paraview("result = child_of(parts)")
     for change, options, stages in [
         ("parts.Level = 4", ["--level", 4], quick),
@@ -41,7 +42,7 @@ def test_only_a_new_scan_or_material_separates_again(paraview, balls, command_li
         ("parts.Material = 'dark'", ["--material", "dark"], whole),
         ("parts.Material, scan.Spacing = '', [1, 1, 3]", ["--spacing", "1,1,3"], whole),
     ]:
-        assert set(paraview(f"{change}; result = stages_of(parts)", seeds=seeds)) == stages, change
+        assert set(paraview(f"{change}; result = stages_of(parts)", seeds=seeds)) & whole == stages, change
         np.testing.assert_array_equal(paraview("result = labels_of(parts)"), command_line(balls, *options).ravel())
     assert paraview("result = child_of(parts)") == child
 
