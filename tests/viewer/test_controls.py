@@ -196,3 +196,11 @@ def test_no_writer_is_missing_from_the_downloads():
 
     offered = {FORMATS[e].writer for group in exporting.GROUPS.values() for e in group if e in FORMATS}
     assert offered == {kind.writer for kind in FORMATS.values()}
+
+
+def test_the_3d_view_outlives_the_download_of_a_picture(controls, settled, middle_of):
+    settled(controls)
+    assert middle_of(picture(controls, "colour"), 1)
+    _, content = exporting.export(controls.session.result, ".png", size=(200, 100), **vars(controls.session.display))
+    assert middle_of(Image.open(io.BytesIO(content)), 1)
+    assert middle_of(picture(controls, "colour", (300, 200)), 1)

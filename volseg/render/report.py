@@ -78,7 +78,7 @@ th:nth-child(2), td:nth-child(2) {{ text-align: left }}
 i {{ display: inline-block; width: .85em; height: .85em; margin-right: .5em; border-radius: 3px }}
 button {{ all: unset; outline: revert; cursor: pointer }} tr[data-picture] {{ cursor: pointer }}
 tr[data-picture]:hover, .chosen {{ background: #e6f0ff }}
-#one {{ max-width: 600px; margin: 1em auto; text-align: center }}
+#one img {{ aspect-ratio: 3 }} #one {{ max-width: 600px; margin: 1em auto; text-align: center }}
 [aria-sort=ascending]::after {{ content: " ↑" }} [aria-sort=descending]::after {{ content: " ↓" }}
 @media print {{ .scroll {{ max-height: none }} * {{ print-color-adjust: exact }} }}
 </style></head><body>

@@ -136,6 +136,7 @@ class WebViewer:
                 server.cli.parse_known_args, [f"--authKey={guard.key}", f"--host={HOST}"]
             )
             os.environ.setdefault("WSLINK_READY_MSG", "")
+            server.options["ws_heart_beat"] = 0  # or a page that waits 30 s for a turntable is dropped
             server.start(port=port, exec_mode="task", thread=True, open_browser=False, timeout=0, backend="aiohttp")
             await server.ready
             self.url = f"http://{HOST}:{server.port}/?key={guard.key}"
