@@ -144,9 +144,10 @@ def segment(
         # Nothing but the specimen was kept, so the fill is its background.
         scan, notes = Volume(scan.array, scan.grid, scan.modality), notes[:-1]
         found = (choice := choose_kind(scan, workspace, kind)).prepare()
+    notes += found.notes if isinstance(found, EvenMaterials) else ()
     region = Region(mask, box, scan.missing if isinstance(scan, PartlyMeasured) else None)
     scope = _scope(found, material, intensity, by == "material", workspace)
-    scope = replace(scope, region=region, weights=Weights(*map(float, weights)))
+    scope = replace(scope, region=region, weights=Weights(*map(float, weights))).enveloped(workspace)
 
     run = Run(volume, workspace, choice.kind, choice.reason, notes, by == "material", repeat=repeat)
     partitioner = Partitioner(scope)

@@ -9,7 +9,7 @@ from scipy import ndimage
 import volseg
 from volseg import Grid, Volume
 from volseg.evidence.kinds import choose_kind
-from volseg.evidence.mri.bias_field import fit_gain
+from volseg.features.bias_field import fit_gain
 from volseg.workspace.blocks import Workspace, whole
 
 SPACING = (1.0, 1.0, 1.5)

@@ -54,7 +54,8 @@ class Bodies(NamedTuple):
     material, voxels, volume
         The volume is in cubic millimetres.
     depth, intensity, purity, probability
-        Means. Depth is in voxels of the finest axis; purity is high where probability is and nearness is not.
+        Means. Depth is in voxels of the finest axis; purity is high where probability is and nearness is not. The
+        probability of a pore is the share of it that lies in the specimen's envelope.
     border, contact
         The share of the scan's border that it holds, and its area against other separated materials.
     """
@@ -106,7 +107,7 @@ class Prior:
     def foreign(self, bodies: Bodies) -> np.ndarray:
         """Which bodies are no structure, nor part of one. So is the air round it all, when pores are separated."""
         improbable = (bodies.probability < self.least_probability) & (bodies.volume > LARGEST_FRAGMENT * self.smallest)
-        return improbable | (bodies.material == 0) & (bodies.border > 0.5)
+        return improbable | (bodies.material == 0) & (bodies.probability < 0.5)
 
     def fragments(self, bodies: Bodies) -> np.ndarray:
         """Which bodies are at most part of a neighbour."""

@@ -22,6 +22,8 @@ MOST_CELLS = 400_000
 POROUS, FOAMY = 25, 0.05
 """So many pieces, handles and cavities make a specimen porous. Cavities count if they are this share of it: fewer are
 the flaws of a part."""
+LARGEST_CUT_VOID = 0.01
+"""The share of the scan up to which a hollow that its border cuts is a void, unless it runs from face to face."""
 CLOSING = 5.0
 """The ball's radius, in mean chords of the pores. A smaller one sinks into those at the surface."""
 
@@ -31,6 +33,7 @@ class Envelope(NamedTuple):
 
     cells: np.ndarray
     cell: np.ndarray
+    porous: bool
 
     def inside(self, box: Box) -> np.ndarray:
         """For each voxel of a box in the scan."""
@@ -49,17 +52,26 @@ def find_envelope(solid: Callable[[Box], np.ndarray], grid: Grid, workspace: Wor
     shares = gather("Finding the specimen", partial(_shares, solid, grid, cell), grid, cell, workspace)
     # Half of what a typical cell with any solid has, so that struts thinner than a cell count, and specks do not.
     bare = shares > 0.5 * (shares**2).sum() / max(shares.sum(), 1e-9)
-    cells = ndimage.binary_fill_holes(bare)
+    cells = _filled(bare)
     pieces_and_handles = 2 * ndimage.label(cells, np.ones((3, 3, 3)))[1] - euler_number(cells, 3)
     cavities = ndimage.label(cells & ~bare)[1] * (bare.sum() < (1 - FOAMY) * cells.sum())
-    if pieces_and_handles + cavities >= POROUS:
+    if porous := bool(pieces_and_handles + cavities >= POROUS):
         steps = grid.steps * cell
         radius = min(CLOSING * _mean_chord(bare, steps), (steps * cells.shape).max() / 2)
         margins = np.ceil(radius / steps).astype(int)
         open_air = ndimage.distance_transform_edt(~np.pad(cells, margins[:, None], "edge"), steps) > radius
         closed = ndimage.distance_transform_edt(~open_air, steps) > radius if open_air.any() else ~open_air
         cells = ndimage.binary_fill_holes(cells | closed[tuple(map(slice, margins, margins + cells.shape))])
-    return Envelope(cells, cell)
+    return Envelope(cells, cell, porous)
+
+
+def _filled(solid: np.ndarray) -> np.ndarray:
+    """With the cavities, and the voids that the scan's border cuts open."""
+    hollows, count = ndimage.label(~solid)
+    faces = [[np.isin(np.arange(count + 1), hollows.take(end, axis)) for end in (0, -1)] for axis in range(3)]
+    large = np.bincount(hollows.ravel()) > LARGEST_CUT_VOID * solid.size
+    outside = np.all(faces, axis=1).any(axis=0) | (large & np.any(faces, axis=(0, 1)))
+    return solid | ~outside[hollows]
 
 
 def _shares(solid: Callable[[Box], np.ndarray], grid: Grid, cell: np.ndarray, box: Box) -> np.ndarray:

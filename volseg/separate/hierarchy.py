@@ -26,6 +26,11 @@ SPLINTER_LEVELS = 2.0
 """How far above the default level a splinter is still taken for part of its neighbour: more, the slighter it is."""
 MINOR = 0.1
 """The joining of a body below this share of the typical size changes no partition."""
+NETWORK, THROATS = 40, Prior(cut=-0.3, spread=0.4)
+"""So many connected basins of pore, in a porous specimen, are a network. It parts at every throat, though the window
+between two cells of a foam is nearly as wide as they are."""
+NOOK = 0.02
+"""A pore below this share of the typical one in the networks is part of its neighbour."""
 
 
 class Hierarchy(NamedTuple):
@@ -61,8 +66,10 @@ def arrange(
     raw = join(graph.pairs[alike], graph.links[alike, :1], shapes, NECK, names)
 
     pairs = touching = raw.links()
+    roots = np.unique(raw.cut(len(raw.heights)), return_inverse=True)[1]
+    network = np.bincount(roots, (materials == 0) & bool(scope.envelope and scope.envelope.porous)) >= NETWORK
     if cuts is None:
-        cuts = _surviving(raw, voxels, prior)
+        cuts = _surviving(raw, voxels, prior, roots, network)
     else:  # seeds tie groups that are cut at different levels
         cuts, touching = _extended(cuts, graph.pairs[alike], count, prior), raw.contacts(graph.pairs[alike])
     heights = np.where(raw.heights < -SPECKS_FIRST / 2, -np.inf, raw.heights - cuts[touching[:, 0]])
@@ -74,6 +81,8 @@ def arrange(
     named = np.bincount(groups, names != UNNAMED) > 0
     bodies = graph.bodies(groups, scope.grid.voxel_volume)
     fragments = prior.fragments(bodies) | (bodies.voxels < speck) | _splinters(default, voxels, prior.splinter)[nodes]
+    if (cells := np.bincount(groups, network[roots]) > 0).any():
+        fragments |= cells & (bodies.voxels < NOOK * np.average(bodies.voxels[cells], weights=bodies.voxels[cells]))
     foreign = prior.foreign(bodies) & ~named
     owners = _adopt_fragments(graph, (fragments & ~named & ~foreign)[groups], foreign[groups], prior)
     guests = owners != np.arange(count)
@@ -94,20 +103,22 @@ def unjoined(graph: Graph, names: np.ndarray | None = None) -> Hierarchy:
     return Hierarchy(tree, graph.sums[:, VOXELS] > 0, np.zeros(0), tree)
 
 
-def _surviving(tree: MergeTree, voxels: np.ndarray, prior: Prior) -> np.ndarray:
-    """For each basin, the level in the middle of the longest-lived partition of the group that it touches.
+def _surviving(tree: MergeTree, voxels: np.ndarray, prior: Prior, roots: np.ndarray, network: np.ndarray) -> np.ndarray:
+    """For each basin, the level in the middle of the longest-lived partition of its group among the `roots`.
 
     What does not touch a group has no say in its cut. Levels are measured on a scale that is widest at the prior's.
     """
-    roots = np.unique(tree.cut(len(tree.heights)), return_inverse=True)[1]
     sizes, owners = tree.totals(voxels), roots[tree.links()[:, 0]]
+    cut, spread = np.where(network, THROATS.cut, prior.cut), np.where(network, THROATS.spread, prior.spread)
     pieces = sizes[tree.cut(tree.joins_at(prior.cut + FINEST * prior.spread))]
+    if network.any():
+        pieces = np.where(network[roots], sizes[tree.cut(tree.joins_at(THROATS.cut + FINEST * THROATS.spread))], pieces)
     typical = np.bincount(roots, voxels * pieces) / np.bincount(roots, voxels).clip(1)
     major = sizes[tree.children].min(axis=1) >= MINOR * typical[owners]
-    scaled = np.tanh((tree.heights[major] - prior.cut) / (2 * prior.spread))
+    scaled = np.tanh((tree.heights[major] - cut[owners[major]]) / (2 * spread[owners[major]]))
     finest, coarsest = np.tanh([FINEST / 2, COARSEST / 2])
     lasting = longest_survivals(owners[major], scaled, len(typical), finest, coarsest, TOLERANCE, FEW)
-    return prior.cut + 2 * prior.spread * np.arctanh(lasting.mean(axis=1))[roots]
+    return (cut + 2 * spread * np.arctanh(lasting.mean(axis=1)))[roots]
 
 
 def _extended(cuts: np.ndarray, pairs: np.ndarray, count: int, prior: Prior) -> np.ndarray:

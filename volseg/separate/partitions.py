@@ -54,8 +54,7 @@ class Partitioner:
         return self._separation(numbering, len(granules), workspace), level
 
     def _phase(self, box: Box) -> np.ndarray:
-        material = self.scope.materials(box)
-        return (material + 1) * (np.isin(material, self.scope.wanted) & self.scope.region.inside(self.scope.grid, box))
+        return self.scope.phase(box, self.scope.materials(box), self.scope.region.inside(self.scope.grid, box))
 
     def _rows(self, box: Box, where: np.ndarray) -> np.ndarray:
         """The weighted samples of some voxels of a box."""

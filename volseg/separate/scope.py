@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,7 +15,10 @@ from volseg.evidence.protocol import Cues, Evidence
 from volseg.features.basins import IN_SEAM
 from volseg.features.samples import EVEN, Weights
 from volseg.separate.fields import CERTAIN
-from volseg.workspace.blocks import extent, occupied, whole
+from volseg.workspace.blocks import Workspace, extent, occupied, whole
+
+if TYPE_CHECKING:
+    from volseg.features.envelope import Envelope
 
 EDGE_PURITY = 0.3
 """The purity of a voxel that is as likely another material. Above 0, so that a thin wall still holds together."""
@@ -58,7 +62,8 @@ class Region:
 class Scope:
     """What is separated: the `wanted` materials of some evidence, inside a region.
 
-    Bodies are found whole, and then only their voxels within the range of `intensity` are labelled.
+    Bodies are found whole, and then only their voxels within the range of `intensity` are labelled. The background is
+    wanted only as pores, which lie in the specimen's `envelope`.
     """
 
     evidence: Evidence
@@ -66,6 +71,7 @@ class Scope:
     region: Region = field(default_factory=Region)
     weights: Weights = EVEN
     intensity: Sequence[float] | None = None
+    envelope: Envelope | None = None
 
     @property
     def grid(self) -> Grid:
@@ -80,12 +86,30 @@ class Scope:
     def materials(self, box: Box) -> np.ndarray:
         return self._cues(box, ()).material
 
+    def enveloped(self, workspace: Workspace) -> Scope:
+        """With the envelope, if the pores are wanted."""
+        if 0 not in self.wanted:
+            return self
+        from volseg.features.envelope import find_envelope
+
+        return replace(self, envelope=find_envelope(self._solid, self.grid, workspace))
+
+    def _solid(self, box: Box) -> np.ndarray:
+        return self.materials(box) > 0
+
+    def phase(self, box: Box, material: np.ndarray, inside: np.ndarray) -> np.ndarray:
+        """The material plus 1 where it is wanted and `inside` the region. Open pores end at the envelope."""
+        chosen = reduce(np.logical_or, (material == k for k in self.wanted), False) & inside
+        if self.envelope and self.envelope.porous:
+            chosen &= (material > 0) | self.envelope.inside(box)
+        return (material + 1) * chosen
+
     def coded(self, box: Box) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The phase, the purity and the probability in a box, as `Fields` holds them."""
         if not (inside := self.region.inside(self.grid, box)).any():
             return inside.view(np.uint8), np.ones(inside.shape, np.uint8), inside.view(np.uint8)
         material, probability, nearness = self._cues(box, self.wanted)
-        phase = (material + 1) * (reduce(np.logical_or, (material == k for k in self.wanted), False) & inside)
+        phase = self.phase(box, material, inside)
         purity, sure = np.ones_like(phase), np.zeros_like(phase)
         if part := occupied(phase > 0, whole(phase.shape)):
             # In place, since each pass over a block counts.
@@ -94,6 +118,8 @@ class Scope:
             )
             if self.evidence.prior.least_probability:
                 sure[part] = clear.clip(0, 1) * CERTAIN + 0.5
+            if 0 in self.wanted:  # the probability of a pore is that it is not the air round the specimen
+                sure[phase == 1] = CERTAIN * (self.envelope.inside(box)[phase == 1] if self.envelope else 1)
             clear *= 2 - 2 * EDGE_PURITY
             clear += 2 * EDGE_PURITY - 1
             clear.clip(EDGE_PURITY, 1, out=clear)

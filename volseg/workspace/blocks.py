@@ -126,3 +126,10 @@ def read(store: Store, box: Box, dtype: DTypeLike | None = None, beyond: Any = "
     if inside == box:
         return values
     return np.pad(values, [(i.start - s.start, s.stop - i.stop) for i, s in zip(inside, box, strict=True)], beyond)
+
+
+def slices(array: Store, axis: int, start: int, count: int = 1) -> np.ndarray:
+    """Up to so many whole slices across an axis, which comes first."""
+    box = list(whole(array.shape))
+    box[axis] = slice(start, min(start + count, array.shape[axis]))
+    return np.moveaxis(array[tuple(box)], axis, 0)

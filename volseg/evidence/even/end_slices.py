@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from volseg.core.volume import Box, Volume
-from volseg.workspace.blocks import Store, read, whole
+from volseg.features.subsample import Subsample
+from volseg.workspace.blocks import Store, Workspace, read, whole
 
 END = 5
 """Slices at each end that may be off."""
@@ -38,7 +39,7 @@ class _Evened:
         return values
 
 
-def even_ends(volume: Volume, levels: np.ndarray) -> Volume:
+def even_ends(volume: Volume, subsample: Subsample, levels: np.ndarray, workspace: Workspace) -> Volume:
     """The scan with the gain of its end slices undone; the same object if they need nothing."""
     shape = volume.grid.shape
     gains = [np.ones(n, np.float32) for n in shape]

@@ -9,8 +9,11 @@ import numpy as np
 
 from volseg.core.volume import Volume
 from volseg.evidence.even.end_slices import even_ends
+from volseg.evidence.even.fringes import without_fringes
 from volseg.evidence.even.levels import edge_width, find_levels
 from volseg.evidence.even.materials import EvenMaterials, nearest_level
+from volseg.evidence.even.rings import without_rings
+from volseg.evidence.even.shading import without_shading
 from volseg.evidence.protocol import Material
 from volseg.features.samples import SMOOTHING
 from volseg.features.subsample import Subsample, take_subsample
@@ -27,6 +30,12 @@ SURROUNDS = 0.85
 """A material that holds this share of the scan's border is the medium round the specimen."""
 STANDS_OUT = 8.0
 """Noise levels by which specks too small to have a level of their own must differ from the background."""
+CORRECTIONS = (
+    (without_rings, "Ring artefacts were taken out before materials were chosen."),
+    (even_ends, "Over-bright end slices were evened before materials were chosen."),
+    (without_shading, "Shading, as from beam hardening, was evened before materials were chosen."),
+)
+"""Each returns the same volume if it finds nothing to undo."""
 
 
 class Trial(NamedTuple):
@@ -49,14 +58,21 @@ def trials(volume: Volume, first: Subsample, workspace: Workspace) -> Iterator[T
 
 def find_materials(volume: Volume, first: Subsample, last: Trial, workspace: Workspace) -> EvenMaterials:
     """The evidence, from the last of the `trials`."""
+    thresholded = len(values := _few_values(first)) > 1
+    notes: list[str] = []
+    for undo, note in () if thresholded else CORRECTIONS:
+        if len(last.levels) > 1 and (corrected := undo(volume, last.subsample, last.levels, workspace)) is not volume:
+            volume, first = corrected, take_subsample(corrected, SMOOTHING, workspace)
+            *_, last = trials(volume, first, workspace)
+            notes.append(note)
     smoothing, subsample, levels, noise = last
-    if thresholded := len(values := _few_values(first)) > 1:
+    if thresholded:
         smoothing, subsample, levels, noise = THRESHOLDED_SMOOTHING, first, values, 0.0
     elif len(levels) == 1:
         smoothing, subsample, levels = SMOOTHING, first, _with_specks(first)
-    elif (evened := even_ends(volume, levels)) is not volume:
-        volume, subsample = evened, take_subsample(evened, smoothing, workspace)
-        levels, noise = find_levels(subsample)
+    elif len(real := without_fringes(volume, levels)) < len(levels):
+        levels = real
+        notes.append("The fringes along edges were taken for phase contrast, and for no material.")
     background = _background(subsample, levels)
     materials = tuple(
         Material(f"material {k}", level, structure=k > background) for k, level in enumerate(levels.tolist())
@@ -64,7 +80,7 @@ def find_materials(volume: Volume, first: Subsample, last: Trial, workspace: Wor
     if thresholded:
         return EvenMaterials(volume, materials, smoothing, thresholded=True)
     softness = float(np.clip(edge_width(subsample, levels) / SHARP_EDGE, 1, SOFTEST))
-    return EvenMaterials(volume, materials, max(smoothing, SMOOTHING * softness), noise, softness)
+    return EvenMaterials(volume, materials, max(smoothing, SMOOTHING * softness), noise, softness, notes=tuple(notes))
 
 
 def _few_values(subsample: Subsample) -> np.ndarray:
@@ -85,7 +101,10 @@ def _with_specks(subsample: Subsample) -> np.ndarray:
 
 
 def _background(subsample: Subsample, levels: np.ndarray) -> int:
-    """The darkest material, or a medium that surrounds something brighter."""
+    """The darkest material, or a medium that surrounds something brighter. A matrix holds more pores than that."""
     on_rim = np.bincount(nearest_level(subsample.intensity[subsample.rim], levels)[0], minlength=len(levels))
     medium = int(on_rim.argmax())
-    return medium if medium < len(levels) - 1 and on_rim[medium] > SURROUNDS * on_rim.sum() else 0
+    if not medium or on_rim[medium] <= SURROUNDS * on_rim.sum():
+        return 0
+    materials = nearest_level(subsample.intensity, levels)[0]
+    return medium if (materials > medium).sum() > (materials < medium).sum() else 0

@@ -16,6 +16,9 @@ DIP = 0.45
 """A material's gradient is at most this share of the arches on both sides of it."""
 LEAST_CONTRAST = 0.1
 """Levels closer than this share of their height above the darkest are one material under uneven brightness."""
+RARE, SHALLOW = 0.1, 0.25
+"""A darkest level with under the first share of the next one's samples, and less far below it than the second share of
+the step above, is streaks or rings in the air."""
 
 
 def find_levels(subsample: Subsample) -> tuple[np.ndarray, float]:
@@ -49,6 +52,10 @@ def find_levels(subsample: Subsample) -> tuple[np.ndarray, float]:
         hollows = subsample.laplacian[flat & (np.abs(subsample.intensity - levels[k]) < apart[k] / 4)]
         real[k] &= not len(hollows) or np.median(hollows) < 2 * noise + 0.1 * apart[k]
     real[[0, -1]] = True
+    if real.sum() > 2:
+        darkest, air, solid = np.flatnonzero(real)[:3]
+        shallow = levels[air] - levels[darkest] < SHALLOW * (levels[solid] - levels[air])
+        real[darkest] = not (shallow and sizes[darkest] < RARE * sizes[air])
     kept: list[float] = []
     for level in levels[real].tolist():
         if len(kept) > 1 and level - kept[-1] < LEAST_CONTRAST * (level - kept[0]):

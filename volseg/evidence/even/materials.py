@@ -58,7 +58,9 @@ class _BlurIsNoBody(Prior):
         return (between | off_level) & coreless & (bodies.contact > 0.1 * bodies.voxels / self.softness)
 
     def adopts(self, host: np.ndarray, material: np.ndarray, intensity: np.ndarray) -> np.ndarray:
-        return (host > 0) & (intensity - self.levels[0] > 0.45 * (self.levels[host] - self.levels[0]))
+        return np.where(
+            host > 0, intensity - self.levels[0] > 0.45 * (self.levels[host] - self.levels[0]), material == 0
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +75,8 @@ class EvenMaterials:
         How many times wider the scan's edges are than a sharp scan's. The lengths above grow with it.
     thresholded
         Whether the voxels are taken as they are, so that no blur thins a part away.
+    notes
+        Which artefacts were undone.
     """
 
     volume: Volume
@@ -81,6 +85,7 @@ class EvenMaterials:
     noise: float = 0.0
     softness: float = 1.0
     thresholded: bool = False
+    notes: tuple[str, ...] = ()
 
     @cached_property
     def levels(self) -> np.ndarray:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from volseg.core.volume import Box, Volume
-from volseg.evidence.mri.bias_field import fit_gain
+from volseg.features.bias_field import fit_gain
 from volseg.features.coarse import Coarse, cell_factors, gather, pooled
 from volseg.features.samples import extract
 from volseg.workspace.blocks import Workspace

@@ -10,8 +10,8 @@ import numpy as np
 from volseg.core.volume import Volume
 from volseg.evidence.even.finding import Trial
 from volseg.evidence.mri.anatomy import FAINTEST_TISSUE, SKIN, Anatomy, bright_signal, look_at
-from volseg.evidence.mri.bias_field import BiasCorrected
 from volseg.evidence.mri.tissues import BRIGHT, DARK, MIDDLE, Tissues
+from volseg.features.bias_field import BiasCorrected
 from volseg.features.coarse import Coarse
 from volseg.features.samples import SMOOTHING
 from volseg.features.subsample import Subsample

@@ -1,7 +1,8 @@
-"""The bias field of brightness that a receiver coil lays over an MRI, and the scan read with it undone."""
+"""The smooth field of brightness that a receiver coil or beam hardening lays over a scan, and its undoing."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 
@@ -50,17 +51,28 @@ def fit_gain(signal: np.ndarray, even: np.ndarray) -> np.ndarray:
     second = (first + rng.integers(-PAIR_REACH, PAIR_REACH + 1, first.shape)).clip(0, np.array(even.shape) - 1)
     first, second = (ends[even[tuple(second.T)]].T for ends in (first, second))
 
-    powers = np.array([p for p in product(range(DEGREE + 1), repeat=3) if 0 < sum(p) <= DEGREE])
-    z, y, x = (np.linspace(-1, 1, n)[:, None] ** powers[:, axis] for axis, n in enumerate(even.shape))
-    terms = z[first[0]] * y[first[1]] * x[first[2]] - z[second[0]] * y[second[1]] * x[second[2]]
     ratios = np.log(signal[tuple(first)] / signal[tuple(second)])
-    coefficients = np.zeros(len(powers))
-    for tolerance in SAME_TISSUE:
-        weights = (1 + ((ratios - terms @ coefficients) / tolerance) ** 2) ** -2
-        pull = STIFFNESS * (weights.sum() + 1) * np.eye(len(powers))
-        coefficients = np.linalg.solve((terms.T * weights) @ terms + pull, (terms.T * weights) @ ratios)
-
-    field = (z[:, None] * y * coefficients) @ x.T
+    field = fit_ratios(first, second, ratios, even.shape, DEGREE, SAME_TISSUE)
     field *= max(0.0, 1 - ANATOMICAL**2 / (field[even].var() + 1e-12))
     seen = field[even]
     return np.exp(field.clip(seen.min(), seen.max()) - np.median(seen)).astype(np.float32)
+
+
+def fit_ratios(
+    first: np.ndarray,
+    second: np.ndarray,
+    ratios: np.ndarray,
+    shape: Sequence[int],
+    degree: int,
+    tolerances: Sequence[float],
+) -> np.ndarray:
+    """The polynomial, at every cell, whose differences best match the log `ratios` of most pairs of cells (3, n)."""
+    powers = np.array([p for p in product(range(degree + 1), repeat=3) if 0 < sum(p) <= degree])
+    z, y, x = (np.linspace(-1, 1, n)[:, None] ** powers[:, axis] for axis, n in enumerate(shape))
+    terms = z[first[0]] * y[first[1]] * x[first[2]] - z[second[0]] * y[second[1]] * x[second[2]]
+    coefficients = np.zeros(len(powers))
+    for tolerance in tolerances:
+        weights = (1 + ((ratios - terms @ coefficients) / tolerance) ** 2) ** -2
+        pull = STIFFNESS * (weights.sum() + 1) * np.eye(len(powers))
+        coefficients = np.linalg.solve((terms.T * weights) @ terms + pull, (terms.T * weights) @ ratios)
+    return (z[:, None] * y * coefficients) @ x.T

@@ -1,0 +1,117 @@
+"""Takes out the rings that faulty detector pixels draw round the axis of rotation."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from volseg.core.volume import Box, Volume
+from volseg.features.subsample import Subsample
+from volseg.workspace.blocks import Store, Workspace, slices
+
+WIDEST = 4
+"""A ring stands out of the median of so many voxels to each side along the radius, and a specimen's edge does not."""
+FAINTEST, STRONGEST = 0.03, 0.5
+"""Shares of the contrast. A fainter ring does no harm, and a stronger one is a thin wall."""
+MOST_WALLS = 0.05
+"""Where a greater share of the circles are walls, the specimen is layered round the axis, and is left alone."""
+SUSPECT = 0.015
+"""The mean square agreement along circles from which the axis is sought."""
+FEWEST = 2
+"""Bright rings, and as many dark ones, that a ringed slice has. A tube or a turned part has fewer."""
+GLANCE, SAMPLES = 40, 100
+"""Voxels that are looked at for each radius: to tell whether there are rings, and to measure them."""
+BINS, SLAB, ROUNDS = 4, 16, 3
+"""Radii in a voxel; slices that share their rings; and rounds of measuring, since close rings hide each other."""
+OFF_CENTRE = (0, -0.5, 0.5, -1, 1)
+"""Voxels from the middle of a slice at which the axis is sought."""
+
+
+@dataclass(frozen=True, eq=False)
+class _WithoutRings:
+    """A scan less an offset for each slab and radius."""
+
+    array: Store
+    axis: int
+    centre: np.ndarray
+    offsets: np.ndarray
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.array.shape
+
+    def __getitem__(self, box: Box) -> np.ndarray:
+        across = list(np.ogrid[box])
+        along = across.pop(self.axis)
+        radii = np.hypot(across[0] - self.centre[0], across[1] - self.centre[1])
+        return self.array[box] - self.offsets[along // SLAB, (BINS * radii).astype(int)]
+
+
+def without_rings(volume: Volume, subsample: Subsample, levels: np.ndarray, workspace: Workspace) -> Volume:
+    """The scan with its rings taken out; the same object if its middle slices show none."""
+    contrast = float(np.diff(levels).max())
+    for axis, length in enumerate(volume.grid.shape):
+        plane = slices(volume.array, axis, length // 2)
+        middle = (np.array(plane.shape[1:]) - 1) / 2
+        if _agreement(plane, contrast, middle, GLANCE)[1] < SUSPECT:
+            continue
+        centres = [middle + shift for shift in product(OFF_CENTRE, repeat=2)]
+        centre = centres[np.argmax([_agreement(plane, contrast, each, SAMPLES)[1] for each in centres])]
+        shares = _agreement(plane, contrast, centre, SAMPLES)[0]
+        if min((np.diff((sign * shares > 0.5).astype(int)) > 0).sum() for sign in (1, -1)) < FEWEST:
+            continue
+        measured = workspace.map(
+            "Measuring rings", partial(_offsets, volume.array, axis, centre), range(0, length, SLAB)
+        )
+        offsets = np.array(measured)
+        walls = abs(offsets) > STRONGEST * contrast
+        if walls.sum() < MOST_WALLS * (abs(offsets) > FAINTEST * contrast).sum():
+            corrected: Any = _WithoutRings(volume.array, axis, centre, offsets * ~walls)
+            return replace(volume, array=corrected)
+    return volume
+
+
+def _spokes(slab: np.ndarray, centre: np.ndarray, each: int, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The values and the radii (steps, n) along the radius from about `each` random voxels at every distance."""
+    rng, size = np.random.default_rng(0), np.array(slab.shape[1:])[:, None]
+    farthest = np.hypot(*size[:, 0]) / 2
+    radius, angle = rng.random((2, int(each * farthest)), np.float32) * np.array([[farthest], [2 * np.pi]], np.float32)
+    outwards = np.array([np.sin(angle), np.cos(angle)])
+    start = np.rint(centre[:, None] + radius * outwards)
+    seen = ((start >= 0) & (start < size)).all(axis=0)
+    y, x = (
+        np.rint(at[seen] + steps[:, None] * way[seen]).astype(int).clip(0, n - 1)
+        for at, way, n in zip(start, outwards, slab.shape[1:], strict=True)
+    )
+    values = slab[rng.integers(len(slab), size=y.shape[1]), y, x].astype(np.float32)
+    return values, np.sqrt((y - centre[0]) ** 2 + (x - centre[1]) ** 2)
+
+
+def _agreement(plane: np.ndarray, contrast: float, centre: np.ndarray, each: int) -> tuple[np.ndarray, float]:
+    """For each half voxel of radius, the share of its circle that is a ridge less the share that is a valley; and the
+    mean square of that, beyond what chance gives."""
+    (inner, own, outer), radii = _spokes(plane, centre, each, np.array([-WIDEST // 2, 0, WIDEST // 2]))
+    excess = (own - own.clip(np.minimum(inner, outer), np.maximum(inner, outer))) / contrast
+    signs, radius = np.sign(excess) * ((abs(excess) > FAINTEST) & (abs(excess) < STRONGEST)), (2 * radii[1]).astype(int)
+    seen, net, votes = (np.bincount(radius, weights) for weights in (None, signs, abs(signs)))
+    # Circles that are short, or mostly beyond the slice, may lie within one part.
+    long = (seen > each / 4) & (np.arange(len(seen)) > 4 * WIDEST)
+    return (net / seen.clip(1))[long], float(((net**2 - votes)[long] / seen[long] ** 2).sum() / max(long.sum(), 1))
+
+
+def _offsets(array: Store, axis: int, centre: np.ndarray, start: int) -> np.ndarray:
+    """What the rings add at each radius of a slab."""
+    slab = slices(array, axis, start, SLAB)
+    values, radii = _spokes(slab, centre, BINS * SAMPLES, np.arange(-WIDEST, WIDEST + 1))
+    bins = (BINS * radii).astype(int)
+    offsets = np.zeros(int(BINS * (np.hypot(*slab.shape[1:]) / 2 + WIDEST)), np.float32)
+    present, counts = np.unique(bins[WIDEST], return_counts=True)
+    for _ in range(ROUNDS):
+        left = values - offsets[bins]
+        excess = left[WIDEST] - np.sort(left, axis=0)[WIDEST]
+        offsets[present] += excess[np.lexsort((excess, bins[WIDEST]))][counts.cumsum() - (counts + 1) // 2]
+    return offsets
