@@ -38,8 +38,6 @@ class Valleys(NamedTuple):
         Unit vectors across the sheet, z, y, x, in space rather than in voxels.
     walls
         The intensity of the lower of its two sides.
-    curvatures
-        The second difference across it. In a sheet that is all of the Laplacian, in a tube half.
     slopes
         The gradient, per voxel of the finest axis.
     """
@@ -47,7 +45,6 @@ class Valleys(NamedTuple):
     voxels: np.ndarray
     normals: np.ndarray
     walls: np.ndarray
-    curvatures: np.ndarray
     slopes: np.ndarray
 
 
@@ -71,7 +68,7 @@ def find_valleys(
     lengths = np.maximum(np.round(0.8 * width / np.linalg.norm(lattice * aspect, axis=1)), 1).astype(np.int64)
     walls = _lattice_walls(intensity.reshape(-1), voxels, lattice @ strides * lengths)
     voxels = voxels[walls > intensity.reshape(-1)[voxels] + rise]
-    found = np.empty((len(voxels), 6), np.float32)
+    found = np.empty((len(voxels), 5), np.float32)
     _look_across(intensity.reshape(-1), strides, aspect, width, voxels, found)
     return Valleys(voxels, found[:, :3], *found[:, 3:].T)
 
@@ -165,9 +162,9 @@ def _look_across(
         zy = (values[at + sz + sy] + values[at - sz - sy] - values[at + sz - sy] - values[at - sz + sy]) / 4
         zx = (values[at + sz + sx] + values[at - sz - sx] - values[at + sz - sx] - values[at - sz + sx]) / 4
         yx = (values[at + sy + sx] + values[at - sy - sx] - values[at + sy - sx] - values[at - sy + sx]) / 4
-        z, y, x, found[row, 4] = _main_axis(zz, yy, xx, zy, zx, yx)
+        z, y, x, _ = _main_axis(zz, yy, xx, zy, zx, yx)
         gz, gy = (values[at + sz] - values[at - sz]) / aspect[0], (values[at + sy] - values[at - sy]) / aspect[1]
-        found[row, 5] = np.sqrt(gz * gz + gy * gy + ((values[at + sx] - values[at - sx]) / aspect[2]) ** 2) / 2
+        found[row, 4] = np.sqrt(gz * gz + gy * gy + ((values[at + sx] - values[at - sx]) / aspect[2]) ** 2) / 2
         nz, ny, nx = z / aspect[0], y / aspect[1], x / aspect[2]
         length = np.sqrt(nz * nz + ny * ny + nx * nx)
         found[row, 0], found[row, 1], found[row, 2] = nz / length, ny / length, nx / length

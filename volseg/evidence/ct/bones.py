@@ -24,7 +24,7 @@ COARSE, WALL_CONTRAST = 2.0, 600.0
 """Where a working voxel is so many of the scan's, the grey values place the surface: a wall outshines flesh by this."""
 SMALLEST_BONE, SMALL_BONE = 90, 1100
 """Working voxels: in a person, the last bone of a little toe, and a bone of the wrist."""
-SURE, SURER = 0.62, 0.8
+SURE, SURER = 0.56, 0.8
 """The mean share that a bone must have, and that a small one must: most false finds are small and hesitant."""
 TABLE_BLUR, TABLE_AIR = 2.3, 0.6
 """What has more than this share of air within so many working voxels is the table or clothing, not flesh."""
