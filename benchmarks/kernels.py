@@ -2,7 +2,7 @@
 
     python benchmarks/kernels.py
 
-The others (edge sides, votes along rays, joining, rays to walls) have no counterpart in scipy or scikit-image.
+The others (edge sides, votes along rays, joining) have no counterpart in scipy or scikit-image.
 """
 
 import subprocess
