@@ -167,11 +167,6 @@ def start_numba() -> None:
             del sys.modules[blas]
 
 
-def load_and_segment(path: str, options: Mapping[str, Any]) -> Segmentation:
-    """`options` holds the values of `scan_options` and `segment_options`, and may hold more."""
-    return segment_scan(load_scan(path, options), options)
-
-
 def say(message: str, options: Mapping[str, Any]) -> None:
     """Tell the user something on standard error, unless --quiet is given."""
     if not options["quiet"]:

@@ -56,8 +56,8 @@ class Bodies(NamedTuple):
     depth, intensity, purity, probability
         Means. Depth is in voxels of the finest axis; purity is high where probability is and nearness is not. The
         probability of a pore is the share of it that lies in the specimen's envelope.
-    border, contact
-        The share of the scan's border that it holds, and its area against other separated materials.
+    contact
+        Its area against other separated materials.
     """
 
     material: np.ndarray
@@ -67,7 +67,6 @@ class Bodies(NamedTuple):
     intensity: np.ndarray
     purity: np.ndarray
     probability: np.ndarray
-    border: np.ndarray
     contact: np.ndarray
 
 

@@ -162,7 +162,7 @@ def _look_across(
         zy = (values[at + sz + sy] + values[at - sz - sy] - values[at + sz - sy] - values[at - sz + sy]) / 4
         zx = (values[at + sz + sx] + values[at - sz - sx] - values[at + sz - sx] - values[at - sz + sx]) / 4
         yx = (values[at + sy + sx] + values[at - sy - sx] - values[at + sy - sx] - values[at - sy + sx]) / 4
-        z, y, x, _ = _main_axis(zz, yy, xx, zy, zx, yx)
+        z, y, x = _main_axis(zz, yy, xx, zy, zx, yx)
         gz, gy = (values[at + sz] - values[at - sz]) / aspect[0], (values[at + sy] - values[at - sy]) / aspect[1]
         found[row, 4] = np.sqrt(gz * gz + gy * gy + ((values[at + sx] - values[at - sx]) / aspect[2]) ** 2) / 2
         nz, ny, nx = z / aspect[0], y / aspect[1], x / aspect[2]
@@ -179,7 +179,7 @@ def _look_across(
 
 @kernel
 def _main_axis(zz: float, yy: float, xx: float, zy: float, zx: float, yx: float) -> tuple[float, ...]:
-    """The unit eigenvector of a symmetric matrix's largest eigenvalue, and that eigenvalue."""
+    """The unit eigenvector of a symmetric matrix's largest eigenvalue."""
     mean = (zz + yy + xx) / 3
     a, b, c = zz - mean, yy - mean, xx - mean
     size = np.sqrt((a * a + b * b + c * c + 2 * (zy * zy + zx * zx + yx * yx)) / 6) + 1e-30
@@ -191,7 +191,7 @@ def _main_axis(zz: float, yy: float, xx: float, zy: float, zx: float, yx: float)
     ab, ac, bc = zx * yx - zy * c, zy * yx - b * zx, zy * zx - a * yx
     z, y, x = (da, ab, ac) if da >= max(db, dc) else (ab, db, bc) if db >= dc else (ac, bc, dc)
     length = np.sqrt(z * z + y * y + x * x)
-    return (z / length, y / length, x / length, mean + top) if 0 < length < np.inf else (0.0, 0.0, 1.0, mean)
+    return (z / length, y / length, x / length) if 0 < length < np.inf else (0.0, 0.0, 1.0)
 
 
 @kernel

@@ -20,9 +20,9 @@ from volseg.separate.scope import Scope
 from volseg.workspace.blocks import Workspace, corner, extent, grown, occupied, overlap, read, tiles, within
 from volseg.workspace.parallel import kernel
 
-MASS, VOXELS, DEPTH, INTENSITY, PURITY, PROBABILITY, BORDER, PHASE = 0, 10, 11, 12, 13, 14, 15, 16
+MASS, VOXELS, DEPTH, INTENSITY, PURITY, PROBABILITY, PHASE = 0, 10, 11, 12, 13, 14, 15
 """Columns of `Graph.sums`. The nine after the mass are its moments; the others are plain sums over voxels."""
-HIDDEN, COLUMNS = 17, 18
+HIDDEN, COLUMNS = 16, 17
 """The voxels that count for the shape of a body, but get no label."""
 WEIGHT, AREA = 0, 1
 """Columns of `Graph.links`."""
@@ -61,7 +61,7 @@ class Graph(NamedTuple):
         voxels, means = sums[:, VOXELS], (sums[:, DEPTH : PROBABILITY + 1] / np.maximum(sums[:, [VOXELS]], 1)).T
         unlike = np.not_equal(*self.materials[self.pairs.T])
         contact = np.bincount(groups[self.pairs[unlike]].ravel(), self.links[unlike, AREA].repeat(2), len(sums))
-        return Bodies._make((_materials(sums), voxels, voxels * voxel_volume, *means, sums[:, BORDER], contact))
+        return Bodies._make((_materials(sums), voxels, voxels * voxel_volume, *means, contact))
 
     def box(self, basins: int | np.ndarray) -> Box:
         """The box round one basin or several."""
@@ -123,10 +123,7 @@ def piece_of(scope: Scope, box: Box, basins: np.ndarray, rows: np.ndarray, field
     )
     root = in_voxels(depth)
     mass = similarity.within_body(root, purity, scope.weights)
-    last = np.array(grid.shape) - 1
-    _add_voxels(
-        rows, mass, root, samples.intensity, purity, probability, phase, corner(box), last, grid.aspect, sums, boxes
-    )
+    _add_voxels(rows, mass, root, samples.intensity, purity, probability, phase, corner(box), grid.aspect, sums, boxes)
 
     core = np.zeros(rows.shape, bool)
     core[:-1, :-1, :-1] = rows[:-1, :-1, :-1] > 0
@@ -151,14 +148,12 @@ def _add_voxels(
     probability: np.ndarray,
     phase: np.ndarray,
     start: np.ndarray,
-    last: np.ndarray,
     aspect: np.ndarray,
     sums: np.ndarray,
     boxes: np.ndarray,
 ) -> None:
     """Add every voxel to its basin, a run along x at a time."""
     volume, width = aspect[0] * aspect[1] * aspect[2], rows.shape[2] - 1
-    faces = 2.0 * ((last[0] + 1) * (last[1] + last[2] + 2) + (last[1] + 1) * (last[2] + 1))
     for k in range(rows.shape[0] - 1):
         for j in range(rows.shape[1] - 1):
             iz, iy, i = start[0] + k, start[1] + j, 0
@@ -176,14 +171,12 @@ def _add_voxels(
                     sure += probability[k, j, i]
                     i += 1
                 low, high, count = start[2] + first, start[2] + i - 1, i - first
-                on_face = iz == 0 or iz == last[0] or iy == 0 or iy == last[1]
-                border = count if on_face else int(low == 0) + int(high == last[2])
                 added = (mass, mass * z, mass * y, moment, mass * z * z, mass * y * y, square, mass * z * y)
-                more = (moment * z, moment * y, 1.0 * count, deep, bright, pure / 255, sure / CERTAIN, border / faces)
+                phases = 1.0 * count * phase[k, j, first]
+                more = (moment * z, moment * y, 1.0 * count, deep, bright, pure / 255, sure / CERTAIN, phases)
                 for column in range(8):
                     sums[row, column] += added[column]
                     sums[row, 8 + column] += more[column]
-                sums[row, PHASE] += count * phase[k, j, first]
                 limits = (iz, iy, low, -iz, -iy, -high)
                 for column in range(6):
                     boxes[row, column] = min(boxes[row, column], limits[column])
