@@ -1,13 +1,15 @@
 import importlib
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
-import numba
 import numpy as np
+import platformdirs
 import pytest
 
 from volseg.workspace import kernel_cache
+from volseg.workspace.kernels import on_compiling
 
 FILES = {
     "cached_base": "from collections import namedtuple\nOFFSET = 1\nPair = namedtuple('Pair', 'a b')\n",
@@ -37,6 +39,12 @@ def outer(pair):
 @kernel
 def at(array, index):
     return array[index]
+
+@kernel
+def halves(array, shift=0):
+    if len(array) % 2:
+        raise ValueError("odd")
+    return Pair(array[: len(array) // 2], array[len(array) // 2 :] + shift)
 """,
 }
 
@@ -48,9 +56,8 @@ def fresh(tmp_path, monkeypatch):
         Path(f"{name}.py").write_text(text)
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    monkeypatch.setattr(numba.config, "CACHE_DIR", "")
     monkeypatch.delenv("NUMBA_CACHE_DIR", raising=False)
-    monkeypatch.setattr(kernel_cache, "user_cache_dir", lambda *_: tmp_path / "home")
+    monkeypatch.setattr(platformdirs, "user_cache_dir", lambda *_: tmp_path / "home")
 
     def imported():
         for name in FILES:
@@ -62,8 +69,19 @@ def fresh(tmp_path, monkeypatch):
 
 def run(fresh, value=1):
     """The result, and whether it came from the cache."""
-    module = fresh()
-    return module.outer(module.Pair(value, 5 * value)), bool(module.outer.stats.cache_hits)
+    module, compiled = fresh(), []
+    with on_compiling(lambda: compiled.append(True)):
+        return module.outer(module.Pair(value, 5 * value)), not compiled
+
+
+def in_new_process(code):
+    done = subprocess.run(
+        [sys.executable, "-Bc", f"import sys, numpy as np; from cached_caller import *\n{code}"],
+        capture_output=True,
+        text=True,
+    )
+    assert not done.returncode, done.stderr
+    return done.stdout.strip()
 
 
 def cached():
@@ -112,11 +130,44 @@ def test_a_change_in_another_file_is_seen(fresh, name, old, new, expected):
 
 
 def test_unchecked_code_is_not_taken_when_bounds_are_checked(fresh, monkeypatch):
-    monkeypatch.setattr(numba.config, "BOUNDSCHECK", None)
+    monkeypatch.delenv("NUMBA_BOUNDSCHECK", raising=False)
     assert fresh().at(np.arange(3), 1) == 1
-    monkeypatch.setattr(numba.config, "BOUNDSCHECK", 1)
-    with pytest.raises(IndexError):
-        fresh().at(np.arange(9)[:3], 4)
+    monkeypatch.setenv("NUMBA_BOUNDSCHECK", "1")
+    assert in_new_process("try: at(np.arange(9)[:3], 4)\nexcept IndexError: print('caught')") == "caught"
+
+
+def test_compiled_code_runs_without_numba_and_then_beside_it(fresh):
+    fresh().halves(np.arange(4))
+    code = """
+given = np.arange(4)
+pair = halves(given, shift=10)
+assert type(pair) is Pair and np.shares_memory(pair.a, given) and pair.b.tolist() == [12, 13]
+del pair
+assert sys.getrefcount(given) == 2
+try: halves(np.arange(3))
+except ValueError as error: print(error, "numba" in sys.modules)
+kept = halves(given).b
+import numba
+print(numba.njit(lambda a: a + 1)(kept), halves(given).b, numba._helperlib.__name__)
+"""
+    assert in_new_process(code).splitlines() == ["odd False", "[3 4] [2 3] numba._helperlib"]
+
+
+def test_code_for_one_layout_or_type_never_gets_another(fresh):
+    table = np.arange(24).reshape(4, 6)
+    arrays = [table[0], table[:, 0], table[0].astype("u2"), np.broadcast_to(7, 3), table, table.T]
+    for _ in range(2):
+        at = fresh().at
+        for array in arrays:
+            np.testing.assert_array_equal(at(array, 2), array[2])
+    assert len(cached()) == len(arrays)
+
+
+@pytest.mark.parametrize(("fact", "other"), [("_host", ("another", {"sse2"})), ("_toolchain", ("numba 9",))])
+def test_code_for_another_processor_or_numba_is_not_taken(fresh, monkeypatch, fact, other):
+    run(fresh)
+    monkeypatch.setattr(kernel_cache, fact, lambda: other)
+    assert run(fresh) == (24, False)
 
 
 def test_the_users_folder_serves_if_the_install_cannot_be_written_and_else_none(fresh):

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from volseg.cli.scan_options import scan_options
-from volseg.cli.segment_options import start_numba
 from volseg.cli.streams import decoders_muted
 
 if TYPE_CHECKING:
@@ -68,7 +67,6 @@ def _kind(volume: Volume) -> dict[str, Any]:
     """The evidence that `segment` would take, and what it would leave out as no data."""
     if not volume.in_memory:
         return {"kind": None, "reason": "the scan is too large to be read here; a run prints it"}
-    start_numba()
     from volseg.evidence.kinds import choose_kind
     from volseg.features.no_data import measured
     from volseg.workspace.blocks import Workspace

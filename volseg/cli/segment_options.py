@@ -16,7 +16,8 @@ import click
 import volseg
 from volseg.cli.scan_options import Command, with_options
 from volseg.cli.streams import decoders_muted
-from volseg.workspace.parallel import on_compiling, thread_limit
+from volseg.workspace.kernels import on_compiling
+from volseg.workspace.parallel import thread_limit
 
 if TYPE_CHECKING:
     from volseg import Segmentation, Volume
@@ -145,7 +146,6 @@ def segment_scan(
     if not volume.in_memory:
         given.setdefault("scratch", Path(outputs[0]).parent if outputs else None)
         say("Working a block at a time, with scratch files on disk.", options)
-    start_numba()
     with ExitStack() as open_bar, on_compiling(lambda: say(COMPILING, options)):
         progress = progress or (_Bars(open_bar) if sys.stderr.isatty() and not options["quiet"] else None)
         segmentation = volseg.segment(volume, progress=progress, **given)
@@ -154,17 +154,6 @@ def segment_scan(
         if note not in volume.notes:
             say(note, options)
     return segmentation
-
-
-def start_numba() -> None:
-    """Import numba's array functions without its look for BLAS, which no kernel uses and which takes 0.2 s."""
-    blas = "scipy.linalg.cython_blas"
-    if blas not in sys.modules:
-        sys.modules[blas] = None  # type: ignore[assignment]
-        try:
-            import numba.np.arraymath  # noqa: F401
-        finally:
-            del sys.modules[blas]
 
 
 def say(message: str, options: Mapping[str, Any]) -> None:

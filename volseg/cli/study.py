@@ -14,7 +14,7 @@ from volseg.cli.listing import listing, specimen
 from volseg.cli.scan_options import Command, with_options
 from volseg.cli.segment_options import PLACEHOLDER, say
 from volseg.io import outputs as out
-from volseg.workspace.parallel import on_compiling
+from volseg.workspace.kernels import on_compiling
 
 if TYPE_CHECKING:
     from volseg import LabelMap

@@ -9,64 +9,91 @@ import hashlib
 import inspect
 import os
 import pickle
-import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-import numba
 import numpy as np
-from numba.core import caching, compiler, serialize
-from numba.misc.appdirs import user_cache_dir
+
+from volseg.workspace.machine_code import MachineCode, host, toolchain
 
 DIGEST_BYTES = 32
+BUILT = Path(__file__).parent / "compiled"
+"""The kernels that were compiled when the package was built."""
+COMMON_PROCESSOR = "x86-64-v3"
+"""What the build compiles for, so that a wheel or a container serves other computers: any PC since about 2015."""
+COMMON_INSTRUCTIONS = {"avx", "avx2", "bmi", "bmi2", "cx16", "f16c", "fma", "lzcnt", "movbe", "popcnt", "sahf", "xsave"}
+SETTINGS = ("NUMBA_BOUNDSCHECK", "NUMBA_DISABLE_JIT", "NUMBA_OPT")
+"""Those that change the code, beside the processor."""
+
+_host, _toolchain = cache(host), cache(toolchain)
 
 
-class KernelCache(caching.NullCache):
-    """Takes the place of a numba dispatcher's cache."""
+class KernelCache:
+    """The files that may hold one signature of a kernel."""
 
-    def __init__(self, function: Any) -> None:
-        self.function = function
+    def __init__(self, function: Callable[..., Any], signature: tuple[Any, ...]) -> None:
+        self.function, self.source = function, Path(function.__code__.co_filename)
+        self.variant = _described(signature, set()), _toolchain(), [os.environ.get(name) for name in SETTINGS]
+        self.made_from = _hash((self.variant, _described(function, set())))
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
-        for path in self._paths(signature, context.codegen()):
+    def load(self) -> Callable[..., Any] | None:
+        for path in self._paths(built=True):
             with suppress(OSError):
                 content = path.read_bytes()
-                if content[:DIGEST_BYTES] == self._digest(signature, code := content[DIGEST_BYTES:]):
-                    return compiler.CompileResult._rebuild(context, *pickle.loads(code))
+                if content[:DIGEST_BYTES] == self._digest(path, code := content[DIGEST_BYTES:]):
+                    return pickle.loads(code).linked(self.function.__name__)
         return None
 
-    def save_overload(self, signature: Any, compiled: Any) -> None:
+    def save(self, compiled: Any) -> None:
         if compiled.library.has_dynamic_globals:  # addresses that hold only in this process
             return
-        code = serialize.dumps(compiled._reduce())
-        for path in self._paths(signature, compiled.codegen):
+        code = pickle.dumps(MachineCode.of(compiled))
+        for path in self._paths(built=False):
             draft = path.with_suffix(f".{os.urandom(4).hex()}")
             with suppress(OSError):
                 try:
                     path.parent.mkdir(parents=True, exist_ok=True)
-                    draft.write_bytes(self._digest(signature, code) + code)
+                    draft.write_bytes(self._digest(path, code) + code)
                     draft.replace(path)
                     return
                 finally:
                     draft.unlink(missing_ok=True)
 
-    def _paths(self, signature: Any, codegen: Any) -> list[Path]:
-        """In NUMBA_CACHE_DIR; or else beside the source, and failing that in the user's cache folder."""
-        source = Path(self.function.__code__.co_filename)
-        variant = (str(signature), codegen.magic_tuple(), sys.implementation.cache_tag, numba.config.BOUNDSCHECK)
-        name = f"{source.stem}.{self.function.__name__.strip('<>')}-{_hash(variant).hex()[:12]}.nbc"
-        own = f"volseg-{_hash(str(source.parent)).hex()[:12]}"
-        if numba.config.CACHE_DIR:
-            return [Path(numba.config.CACHE_DIR, own, name)]
-        return [source.parent / "__pycache__" / name, Path(user_cache_dir("numba", False), own, name)]
+    def _paths(self, built: bool) -> Iterator[Path]:
+        """In the package; then in NUMBA_CACHE_DIR, or else beside the source and in the user's cache folder."""
+        name = self._name(_processor())
+        if built:
+            yield BUILT / (self._name((COMMON_PROCESSOR, "")) if has_common_processor() else name)
+        own = f"volseg-{_hash(str(self.source.parent)).hex()[:12]}"
+        if folder := os.environ.get("NUMBA_CACHE_DIR"):
+            yield Path(folder, own, name)
+            return
+        yield self.source.parent / "__pycache__" / name
+        import platformdirs
 
-    def _digest(self, signature: Any, code: bytes) -> bytes:
-        made_from = (numba.__version__, np.__version__, _described(signature, set()), _described(self.function, set()))
-        return hashlib.sha256(_hash(made_from) + code).digest()
+        yield Path(platformdirs.user_cache_dir("numba", False), own, name)
+
+    def _name(self, processor: tuple[str, str]) -> str:
+        return (
+            f"{self.source.stem}.{self.function.__name__.strip('<>')}-{_hash((self.variant, processor)).hex()[:12]}.nbc"
+        )
+
+    def _digest(self, path: Path, code: bytes) -> bytes:
+        return hashlib.sha256(self.made_from + path.name.encode() + code).digest()
+
+
+def has_common_processor() -> bool:
+    return _host()[1] >= COMMON_INSTRUCTIONS
+
+
+def _processor() -> tuple[str, str]:
+    """What numba compiles for."""
+    name, instructions = _host()
+    return os.environ.get("NUMBA_CPU_NAME", name), os.environ.get("NUMBA_CPU_FEATURES", ",".join(sorted(instructions)))
 
 
 def _hash(value: Any) -> bytes:
@@ -75,7 +102,7 @@ def _hash(value: Any) -> bytes:
 
 def _described(value: Any, seen: set[int]) -> Any:
     """All that numba freezes into machine code: bytecode, and the constants and callees that it names, in any file."""
-    value = inspect.unwrap(value)  # of a kernel or an intrinsic, the Python function
+    value = inspect.unwrap(value)  # of a kernel, the Python function
     if isinstance(value, FunctionType):
         if id(value) in seen:
             return value.__qualname__
@@ -85,14 +112,14 @@ def _described(value: Any, seen: set[int]) -> Any:
         return _described([value.__code__, value.__defaults__, cells, named], seen)
     if isinstance(value, CodeType):
         return _described([value.co_code, value.co_consts, value.co_names, value.co_varnames], seen)
-    if isinstance(value, numba.types.BaseTuple):
-        return _described([str(value), getattr(value, "fields", None), value.types], seen)
     if isinstance(value, tuple | list):
         return getattr(value, "_fields", None), [_described(item, seen) for item in value]
     if isinstance(value, frozenset):
         return sorted(map(repr, value))
     if isinstance(value, np.ndarray):
         return value.dtype.descr, value.shape, value.tobytes()
+    if isinstance(value, np.dtype):
+        return value.descr
     if isinstance(value, type):
         return value.__qualname__, getattr(value, "_fields", None), getattr(value, "_field_defaults", None)
     return getattr(value, "__name__", value)
@@ -104,7 +131,7 @@ def _names(code: CodeType) -> list[str]:
 
 
 def _named(space: dict[str, Any], names: list[str], seen: set[str]) -> Iterator[Any]:
-    """What these names mean in a module, and in the modules that they name. Numpy and numba count by version."""
+    """What these names mean in a module, and in the modules that they name. Numba stands in for numpy."""
     for value in (space[name] for name in names if name in space):
         if not isinstance(value, ModuleType):
             yield value

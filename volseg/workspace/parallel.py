@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
 from typing import Any, TypeVar, cast
+
+from volseg.workspace.kernels import Kernel
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -17,28 +18,7 @@ _thread_limit: ContextVar[int | None] = ContextVar("thread_limit", default=None)
 
 def kernel(function: Function) -> Function:
     """Compile a hot loop. Kernels release the GIL; numba's own `parallel` is unsafe under threads and forks."""
-    import numba
-
-    from volseg.workspace.kernel_cache import KernelCache
-
-    compiled = numba.njit(function, nogil=True, error_model="numpy")
-    compiled._cache = KernelCache(function)
-    return cast(Function, compiled)
-
-
-@contextmanager
-def on_compiling(tell: Callable[[], None]) -> Iterator[None]:
-    """Call `tell`, once, if a kernel has to be compiled because no cache holds it."""
-    from numba.core import event
-
-    once = cache(tell)
-
-    class FirstCompile(event.Listener):
-        on_start = staticmethod(lambda _: once())
-        on_end = staticmethod(lambda _: None)
-
-    with event.install_listener("numba:compile", FirstCompile()):
-        yield
+    return cast(Function, Kernel(function))
 
 
 def usable_cores() -> int:
