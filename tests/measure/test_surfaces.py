@@ -10,7 +10,14 @@ from pytest import approx
 from scipy import ndimage
 
 from volseg import Grid, LabelMap
-from volseg.measure.surfaces import surfaces
+from volseg.measure import surfaces as module
+
+
+def surfaces(labelmap, **meshing):
+    for found in module.surfaces(labelmap, **meshing):
+        triangles = found.own_triangles()
+        for structure, (p, t), (last_p, last_t) in zip(found.structures, found.starts, found.starts[1:], strict=False):
+            yield structure, found._replace(points=found.points[p:last_p], triangles=triangles[t:last_t])
 
 
 def meshes(labels, grid, **meshing):
@@ -27,7 +34,7 @@ def test_a_ball_is_round_and_in_its_place(spacing, error):
     ((_, surface),) = surfaces(LabelMap(labels.astype(np.uint8), grid))
     radii = np.linalg.norm(surface.points - centre, axis=1)
     assert np.sqrt(np.mean((radii - 20) ** 2)) < error
-    assert trimesh.Trimesh(*surface).area == approx(4 * np.pi * 20**2, rel=0.015)
+    assert trimesh.Trimesh(surface.points, surface.triangles).area == approx(4 * np.pi * 20**2, rel=0.015)
     cosines = np.sum(surface.normals() * (surface.points - centre), axis=1) / radii
     assert np.degrees(np.arccos(cosines.clip(max=1))).mean() < 6
 

@@ -10,7 +10,7 @@ IDLE_JOINERS = re.compile(r"(?:^|(?<=[\s\x00-\u058f]))[\u200c\u200d\ufe00-\ufe0f
 
 def one_line(name: str) -> str:
     """A name with no control characters: it cannot end its line in a header, or drive a terminal."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]", " ", name)
+    return name if name.isprintable() else re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]", " ", name)
 
 
 def plain(name: str) -> str:

@@ -2,33 +2,32 @@
 
 import csv
 import io
-import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import orjson
 
-DIGITS = 8
-"""Significant digits: enough for a micrometre a metre from the origin."""
+from volseg.measure.table import rounded
+
 FORMULA_STARTS = ("=", "+", "-", "@")
 """A spreadsheet runs a cell that begins with one of these, also after white space."""
 
 
 def write_csv(table: Mapping[str, np.ndarray], path: Path) -> None:
-    columns = [
-        list(map(_cell, _plain(column))) if column.dtype == object else _plain(column) for column in table.values()
-    ]
     text = io.StringIO()
     # Quoted, so that a spreadsheet which splits at semicolons does not find a formula in the middle of a name.
-    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows([list(table), *zip(*columns, strict=True)])
+    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(
+        [list(table), *zip(*map(_cells, table.values()), strict=True)]
+    )
     # Excel garbles letters beyond ASCII unless the file begins with a byte-order mark.
     path.write_bytes(text.getvalue().encode("ascii" if text.getvalue().isascii() else "utf-8-sig", "replace"))
 
 
 def write_json(table: Mapping[str, np.ndarray], path: Path) -> None:
     """A list with one object for each row."""
-    path.write_text("[\n" + ",\n".join(_objects(table)) + "\n]\n", encoding="utf-8", errors="replace")
+    path.write_bytes(b"[\n%b\n]\n" % b",\n".join(_objects(table)))
 
 
 def write_summary(table: Mapping[str, np.ndarray], path: Path) -> None:
@@ -36,33 +35,36 @@ def write_summary(table: Mapping[str, np.ndarray], path: Path) -> None:
     if "scan" in table:
         write_json(table, path)
     else:
-        path.write_text(_objects(table, indent=2)[0] + "\n", encoding="utf-8", errors="replace")
+        path.write_bytes(orjson.dumps(orjson.loads(_objects(table)[0]), option=orjson.OPT_INDENT_2) + b"\n")
 
 
 def as_row(values: Mapping[str, Any]) -> dict[str, np.ndarray]:
     return {name: np.array([value], object if isinstance(value, str) else None) for name, value in values.items()}
 
 
-def _objects(table: Mapping[str, np.ndarray], indent: int | None = None) -> list[str]:
-    encode = json.JSONEncoder(ensure_ascii=False, indent=indent).encode
-    return [encode(dict(zip(table, row, strict=True))) for row in zip(*map(_plain, table.values()), strict=True)]
+def _objects(table: Mapping[str, np.ndarray]) -> list[bytes]:
+    row = b"{%b}" % b",".join(orjson.dumps(name).replace(b"%", b"%%") + b":%b" for name in table)
+    return [row % cells for cells in zip(*map(_as_json, table.values()), strict=True)]
 
 
-def _plain(column: np.ndarray) -> list[Any]:
-    """Python values, with rounded numbers, also inside dictionaries, and None for those that are unknown."""
+def _as_json(column: np.ndarray) -> list[bytes]:
+    """The text of each cell. A whole column of numbers is encoded at once, and unknown ones become null."""
+    if column.dtype.kind in "fiub" and len(column):
+        numbers = np.ascontiguousarray(rounded(column) if column.dtype.kind == "f" else column)
+        return orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].split(b",")
+    # A file's name may hold bytes that are no UTF-8.
+    cells = [cell.encode(errors="replace").decode() if isinstance(cell, str) else cell for cell in column.tolist()]
+    # Each is copied, because orjson leaves kilobytes of room in what it returns.
+    return [bytes(memoryview(orjson.dumps(cell, option=orjson.OPT_NON_STR_KEYS))) for cell in cells]
+
+
+def _cells(column: np.ndarray) -> list[Any]:
     if column.dtype.kind == "f":
-        scale = 10 ** (DIGITS - np.ceil(np.log10(np.abs(column).clip(1e-12, 10**DIGITS))))
-        rounded = (np.round(column * scale) / scale).astype(object)
-        rounded[~np.isfinite(column)] = None
-        return rounded.tolist()
-    cells = column.tolist()
-    if cells and isinstance(cells[0], dict):
-        values = iter(_plain(np.array([value for cell in cells for value in cell.values()])))
-        return [dict(zip(cell, values, strict=False)) for cell in cells]
-    return cells
+        return np.where(np.isfinite(column), rounded(column), np.array(None)).tolist()
+    return list(map(_cell, column.tolist())) if column.dtype == object else column.tolist()
 
 
 def _cell(value: Any) -> Any:
     if isinstance(value, str) and value.lstrip().startswith(FORMULA_STARTS):
         return "'" + value
-    return json.dumps(value) if isinstance(value, dict) else value
+    return orjson.dumps(value, option=orjson.OPT_NON_STR_KEYS).decode() if isinstance(value, dict) else value

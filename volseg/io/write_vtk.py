@@ -35,13 +35,14 @@ def write_vtp(labelmap: LabelMap, path: Path, **meshing: Any) -> None:
     from volseg.measure.surfaces import surfaces
 
     points, normals = [np.empty((0, 3), np.float32)], [np.empty((0, 3), np.float32)]
-    triangles, count = [np.empty((0, 3), np.int64)], 0
-    for _, surface in surfaces(labelmap, **meshing):
-        points.append(surface.points.astype(np.float32))
-        normals.append(surface.normals().astype(np.float32))
-        triangles.append(surface.triangles + np.int64(count))
-        count += len(surface.points)
-    labels = np.repeat(_labels(labelmap), [len(part) for part in points[1:]])
+    triangles, sizes, count = [np.empty((0, 3), np.int64)], [], 0
+    for found in surfaces(labelmap, **meshing):
+        points.append(found.points.astype(np.float32))
+        normals.append(found.normals().astype(np.float32))
+        triangles.append(found.triangles + np.int64(count))
+        sizes += np.diff(found.starts[:, 0]).tolist()
+        count += len(found.points)
+    labels = np.repeat(_labels(labelmap), sizes)
     mesh, vertices, cells = vtkPolyData(), vtkPoints(), vtkCellArray()
     vertices.SetData(_array("points", np.concatenate(points)))
     corners = _array("corners", np.concatenate(triangles).ravel())

@@ -12,7 +12,7 @@ import numpy as np
 from volseg.core.labelmap import LabelMap
 from volseg.measure.keyed import Keyed, pairs_of
 from volseg.measure.measures import Measures
-from volseg.measure.table import Table
+from volseg.measure.table import Table, rounded
 
 Columns = dict[str, Callable[[], np.ndarray]]
 
@@ -20,7 +20,6 @@ Columns = dict[str, Callable[[], np.ndarray]]
 def structure_table(labelmap: LabelMap, m: Measures) -> Table:
     structures, grid, numbers, colours = labelmap.structures, m.grid, m.voxels.numbers, labelmap.colours
     half_voxel, count = np.abs(grid.affine[:3, :3]).sum(axis=1) / 2, len(numbers)
-    touched = cache(lambda: _by_label(Keyed(m.contacts.keys, m.contacts.areas), numbers))
     closest = cache(lambda: _closest(m.gaps, numbers))
     columns: Columns = {
         "label": lambda: numbers,
@@ -39,11 +38,11 @@ def structure_table(labelmap: LabelMap, m: Measures) -> Table:
         "voids": lambda: np.bincount(m.voids.owners - 1, minlength=count),
         "void_volume": lambda: np.bincount(m.voids.owners - 1, m.voids.volumes, count).astype(float),
         "cut_by_border": lambda: m.cut,
-        "contacts": lambda: np.array([len(row) for row in touched()], np.int64),
-        "contact_area": lambda: np.array([sum(row.values()) for row in touched()], float),
-        "contact_areas": touched,
+        "contacts": lambda: np.bincount(m.contacts.ends - 1, minlength=count),
+        "contact_area": lambda: np.bincount(m.contacts.ends - 1, np.tile(m.contacts.areas, 2), count).astype(float),
+        "contact_areas": lambda: _by_label(Keyed(m.contacts.keys, m.contacts.areas), numbers),
         "nearest": lambda: closest()[0],
-        "nearest_gap": lambda: closest()[1],
+        "nearest_gap": lambda: rounded(closest()[1]),
         "gaps": lambda: _by_label(m.near(m.gaps), numbers),
         **_xyz("centroid_{}", lambda: grid.to_points(m.moments.centres)),
         **_xyz("min_{}", lambda: m.moments.least - half_voxel),
@@ -99,7 +98,7 @@ def diameter_of(volumes: np.ndarray) -> np.ndarray:
 def _by_label(pairs: Keyed, numbers: np.ndarray) -> np.ndarray:
     """For each structure, a dictionary from the other's label to the pair's value."""
     starts, others, values = pairs.by_structure(len(numbers))
-    items = list(zip(numbers[others - 1].tolist(), values.tolist(), strict=True))
+    items = list(zip(numbers[others - 1].tolist(), rounded(values).tolist(), strict=True))
     return np.array([dict(items[start:stop]) for start, stop in pairwise(starts[1:].tolist())], object)
 
 

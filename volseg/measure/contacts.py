@@ -15,6 +15,7 @@ from volseg.measure.faces import Faces
 from volseg.measure.keyed import Keyed, bins_of, histogram, pair_keys, pairs_of
 from volseg.measure.levels import Levels
 from volseg.measure.rays import NOISE_BAND, Rays
+from volseg.measure.table import rounded
 
 PLACES = [-3.0, -2.25, -1.5, -0.5, 0.0, 0.5, 1.5, 2.25, 3.0]
 """Where the scan is read across a contact. The middle three look for the dip."""
@@ -36,6 +37,11 @@ class Contacts(NamedTuple):
     areas: np.ndarray
     centres: np.ndarray
     normals: np.ndarray
+
+    @property
+    def ends(self) -> np.ndarray:
+        """The first structure of each, and then the second of each."""
+        return np.concatenate(pairs_of(self.keys))
 
 
 def touching(
@@ -77,4 +83,5 @@ def find_contacts(dips: Keyed, rims: Keyed, levels: Levels) -> Contacts:
     bones = levels.shelled[np.array(pairs_of(rims.keys))].all(axis=0)
     found, normals = areas > STRAY * shared * bones, rims.values[:, 6:]
     normals = normals / np.maximum(np.linalg.norm(normals, axis=1, keepdims=True), 1e-300)
-    return Contacts(rims.keys[found], areas[found], rims.values[found, 3:6] / weights[found, None], normals[found])
+    centres = rims.values[found, 3:6] / weights[found, None]
+    return Contacts(rims.keys[found], rounded(areas[found]), centres, normals[found])

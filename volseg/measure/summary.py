@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from volseg.measure.columns import diameter_of
-from volseg.measure.keyed import pairs_of
 from volseg.measure.measures import Measures
 from volseg.measure.porosity import Phases, porosity
 from volseg.workspace.blocks import Store
@@ -18,7 +17,7 @@ PERCENTS = (10, 50, 90)
 def summary(m: Measures, materials: tuple[Store, tuple[str, ...]] | None) -> dict[str, Any]:
     """`materials` gives the material of each voxel, the darkest as 0, and their names."""
     whole = ~m.cut
-    touches = np.bincount(np.concatenate(pairs_of(m.contacts.keys)), minlength=len(whole) + 1)[1:]
+    touches = np.bincount(m.contacts.ends, minlength=len(whole) + 1)[1:]
     found = {"unit": m.grid.unit, "count": len(whole), "whole": int(whole.sum())}
     found |= porosity(Phases(m.voxels, *materials) if materials else _from_labels(m), m.workspace)
     diameters, volumes = diameter_of(m.volumes[whole]), m.volumes[whole]

@@ -12,6 +12,9 @@ from volseg.core.errors import import_extra
 if TYPE_CHECKING:
     import pandas as pd
 
+DIGITS = 8
+"""Significant digits in files and dictionaries: enough for a micrometre a metre from the origin."""
+
 
 class Table(dict[str, Any]):
     """Columns by name, each an array with one entry for each row. An unknown number is NaN.
@@ -44,6 +47,11 @@ class Table(dict[str, Any]):
 
     def to_pandas(self) -> pd.DataFrame:
         return import_extra("pandas", "table").DataFrame(dict(self))
+
+
+def rounded(values: np.ndarray) -> np.ndarray:
+    scale = 10 ** (DIGITS - np.ceil(np.log10(np.abs(values, dtype=float).clip(1e-12, 10**DIGITS))))
+    return np.round(values * scale) / scale
 
 
 def combine(tables: Mapping[str, Mapping[str, np.ndarray]]) -> Table:
