@@ -12,7 +12,6 @@ from scipy import ndimage
 from volseg.core.volume import Box
 from volseg.features.envelope import Envelope, find_envelope
 from volseg.measure.components import Seams, join_pieces, seams_of
-from volseg.measure.table import rounded
 from volseg.measure.voxels import UNSEEN, Voxels
 from volseg.workspace.blocks import Store, Workspace, grown, read, tiles, within
 
@@ -58,7 +57,7 @@ def porosity(phases: Phases, workspace: Workspace) -> dict[str, Any]:
         "porosity": shares[0],
         "open_porosity": shares[0] - closed / size,
         "closed_porosity": closed / size,
-        "materials": dict(zip(phases.names, rounded(np.array(shares)).tolist(), strict=True)),
+        "materials": dict(zip(phases.names, shares, strict=True)),
     }
 
 
