@@ -19,8 +19,8 @@ from skimage.segmentation import watershed
 import volseg
 from volseg.cluster.sums import add_links
 from volseg.features import filters
-from volseg.features.basins import find_basins
 from volseg.features.sheets import find_valleys
+from volseg.separate.basins import find_basins
 from volseg.separate.depth import find_depth, in_voxels
 from volseg.separate.fields import Fields
 from volseg.separate.graph import build_graph

@@ -17,11 +17,11 @@ from volseg.core.labelmap import Structure
 from volseg.core.seeds import BACKGROUND, Seed, tidy_name
 from volseg.core.volume import Box, Volume
 from volseg.evidence.narrowing import usual
-from volseg.features.basins import Basins
 from volseg.features.subsample import Histogram, take_subsample
 from volseg.labelmap import LabelMap
 from volseg.painting import Paintable
 from volseg.seeds import Seeds, as_seeds
+from volseg.separate.basins import Basins
 from volseg.separate.cuts import Cuts
 from volseg.separate.graph import MASS
 from volseg.separate.painting import painted_over

@@ -8,8 +8,8 @@ from scipy import ndimage
 from volseg import Grid, Volume
 from volseg.evidence.kinds import choose_kind
 from volseg.features import sheets
-from volseg.features.basins import NEIGHBOURS, find_basins
 from volseg.features.coarse import Coarse, pooled
+from volseg.separate.basins import NEIGHBOURS, find_basins
 from volseg.separate.depth import DEEPEST, find_depth, in_voxels
 from volseg.separate.graph import AREA, VOXELS
 from volseg.separate.scope import Scope

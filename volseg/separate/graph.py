@@ -11,9 +11,9 @@ from volseg.cluster.sums import add_links, add_rows
 from volseg.core.volume import Box
 from volseg.evidence.protocol import Bodies
 from volseg.features import filters
-from volseg.features.basins import IN_SEAM, Basins
 from volseg.features.samples import extract
 from volseg.separate import similarity
+from volseg.separate.basins import IN_SEAM, Basins
 from volseg.separate.depth import in_voxels
 from volseg.separate.fields import CERTAIN, Fields
 from volseg.separate.scope import Scope

@@ -11,7 +11,7 @@ import numpy as np
 from volseg.core.paint import Paint
 from volseg.core.seeds import BACKGROUND, Seeds
 from volseg.core.volume import Box
-from volseg.features.basins import Basins, Patch
+from volseg.separate.basins import Basins, Patch
 from volseg.separate.cuts import SUREST, Cut, Cuts
 from volseg.workspace.blocks import BLOCK, bounds, extent, overlap, within
 

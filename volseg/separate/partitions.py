@@ -9,8 +9,8 @@ from functools import partial
 import numpy as np
 
 from volseg.core.volume import Box
-from volseg.features.basins import Basins
 from volseg.features.samples import extract
+from volseg.separate.basins import Basins
 from volseg.separate.fields import Fields
 from volseg.separate.graph import build_graph
 from volseg.separate.scope import Scope

@@ -12,8 +12,8 @@ import numpy as np
 from volseg.core.errors import VolsegError
 from volseg.core.volume import Box, Grid
 from volseg.evidence.protocol import Cues, Evidence
-from volseg.features.basins import IN_SEAM
 from volseg.features.samples import EVEN, Weights
+from volseg.separate.basins import IN_SEAM
 from volseg.separate.fields import CERTAIN
 from volseg.workspace.blocks import Workspace, extent, occupied, whole
 

@@ -10,7 +10,7 @@ import numpy as np
 from volseg.cluster.joining import UNNAMED
 from volseg.core.volume import Box, Volume
 from volseg.evidence.protocol import Cues, Evidence, Material, Prior
-from volseg.features.basins import NEIGHBOURS, Basins, Patch
+from volseg.separate.basins import NEIGHBOURS, Basins, Patch
 from volseg.separate.depth import find_depth, in_voxels
 from volseg.separate.fields import Fields
 from volseg.separate.graph import Piece, assemble, piece_of

@@ -9,8 +9,8 @@ import numpy as np
 
 from volseg.core.volume import Box, Grid
 from volseg.evidence.protocol import Evidence
-from volseg.features.basins import Basins, find_basins
 from volseg.features.samples import smoothed
+from volseg.separate.basins import Basins, find_basins
 from volseg.separate.depth import find_depth
 from volseg.separate.fields import Fields, deep_and_pure
 from volseg.separate.graph import HIDDEN, VOXELS, Graph, build_graph
