@@ -22,6 +22,8 @@ from volseg.workspace.blocks import corner, tiles
 class Paintable(Correctable):
     """The part of `Segmentation` that paints. Points and directions are x, y, z in LPS millimetres."""
 
+    _recognised: dict[int, str]
+
     @abstractmethod
     def _free(self, name: str, labels: list[int]) -> str: ...
     @abstractmethod
@@ -91,7 +93,7 @@ class Paintable(Correctable):
         """The result with a name on this structure, by which paint finds it at every level, and that name."""
         if (name := self.structures[label - 1].name) in self.seeds.names:
             return self, name
-        name = self._new_names()[0]
+        name = self._recognised.get(label) or self._new_names()[0]
         return self.rename(label, name), name
 
     def _has(self, label: str) -> bool:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from volseg.anatomy.naming import Namer
 from volseg.core.errors import VolsegError
 from volseg.core.volume import Grid, Volume
 from volseg.evidence import narrowing
@@ -164,6 +165,7 @@ def segment(
         rising = len(found.materials) > 1 and (np.diff(plain.levels) > 0).all()
         second_opinion = plain if rising and not isinstance(found, EvenMaterials) else None
         cuts = Cuts(replace(separate(scope, workspace), second_opinion=second_opinion), smallest)
+        run = replace(run, namer=Namer(cuts, workspace))
     result = Segmentation(run, cuts.with_seeds(priors), replace(priors, level=float(level or 0.0)))
     return result if structures in (None, len(result)) else result.at(structures)
 

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from volseg.anatomy.naming import Namer
 from volseg.core.errors import VolsegError
 from volseg.core.labelmap import Structure
 from volseg.core.seeds import BACKGROUND, Seed, tidy_name
@@ -50,6 +51,7 @@ class Run:
     by_material: bool = False
     refit: Callable[[float, int | None], tuple[Cuts, float]] | None = None
     repeat: partial[Segmentation] | None = None
+    namer: Namer | None = None
 
 
 class Segmentation(LabelMap, Paintable):
@@ -80,6 +82,9 @@ class Segmentation(LabelMap, Paintable):
         cut = self._cut
         materials = [self.material_names[number] for number in cut.materials.tolist()]
         plain = materials if run.by_material else [f"structure {k + 1}" for k in range(len(materials))]
+        self._recognised = run.namer.names(cut, self._basins) if run.namer else {}
+        for label, name in self._recognised.items():
+            plain[label - 1] = name
         taken = set(cut.names)  # a correction renumbers, so a name that was free may be a number's by now
         names = [name or (own + " (unnamed)" * (own in taken)) for name, own in zip(cut.names, plain, strict=True)]
         self.structures = list(map(Structure, count(1), names, cut.voxels.tolist(), materials, cut.survivals.tolist()))
@@ -198,9 +203,12 @@ class Segmentation(LabelMap, Paintable):
         return self._run.repeat(self.volume, seeds=seeds, progress=progress, **dict.fromkeys(superseded))
 
     def merge(self, *labels: int | str, name: str | None = None) -> Segmentation:
-        """Make one structure of several. It keeps the largest one's seeded name unless it is given another."""
+        """Make one structure of several. Unless given a name, it keeps the largest one's seeded name, or else the
+        largest one's recognised name if no other has one."""
         chosen = self.select(labels)
         known = [seeded for label in chosen if (seeded := self._cut.names[label - 1])]
+        if [label for label in chosen if label in self._recognised] == chosen[:1]:
+            known.append(self._recognised[chosen[0]])
         return self._named(chosen, self._free(name or (known[0] if known else self._new_names()[0]), chosen))
 
     def remove(self, *labels: int | str) -> Segmentation:
@@ -236,7 +244,8 @@ class Segmentation(LabelMap, Paintable):
         """A name for these structures that would neither remove them nor join them to another."""
         if (name := tidy_name(name)) == BACKGROUND:
             raise VolsegError(f"the name {name!r} is kept for what is removed")
-        if any(other.name == name and other.label not in labels for other in self.structures):
+        free = {*labels, *self._recognised}  # a recognised name gives way
+        if any(other.name == name and other.label not in free for other in self.structures):
             raise VolsegError(f"another structure is called {name!r}; merge the two if they are one")
         return name
 

@@ -28,7 +28,7 @@ class Structure:
     label
         Its value in the label array.
     name
-        A seed's name, a name from the file, or "structure <label>".
+        A seed's name, that of a recognised part of a knee, a name from the file, or "structure <label>".
     voxels
         Its size.
     material
@@ -140,8 +140,8 @@ class LabelMap(ABC):
                 found = set(self.select(item))
             elif item in by_name:
                 found = by_name[str(item)]
-            elif text.isdecimal():
-                found = present & {int(text)}
+            elif (number := text.casefold().removeprefix("structure ")).isdecimal():
+                found = present & {int(number)}
             elif low.isdecimal() and high.isdecimal():
                 found = {label for label in present if int(low) <= label <= int(high)}
             else:

@@ -186,4 +186,5 @@ def _shows(segmentation: Correctable, path: Path) -> bool:
 
     labels, source = read_labels(path, segmentation.volume)
     own = {structure.label: structure.name for structure in segmentation.structures}
-    return source.names.items() <= own.items() and np.array_equal(labels, segmentation.labels)
+    given = {label: name for label, name in source.names.items() if name != f"structure {label}"}
+    return given.items() <= own.items() and np.array_equal(labels, segmentation.labels)

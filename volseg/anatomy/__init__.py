@@ -1,0 +1,1 @@
+"""Names for structures, from their shapes alone."""
