@@ -11,7 +11,7 @@ from volseg.anatomy.ends import LEAST_BULK
 from volseg.anatomy.knees import BONE, name_knees
 from volseg.anatomy.lattice import UNSEEN, Lattice, strides
 from volseg.core.volume import Box, Grid
-from volseg.features.basins import Basins
+from volseg.separate.basins import Basins
 from volseg.separate.cuts import Cut, Cuts
 from volseg.separate.scope import Region
 from volseg.workspace.blocks import Workspace, tiles
