@@ -61,7 +61,7 @@ def main() -> None:
         [f"{data}/scans/{name}.nii.gz" for name in ("engine", "knee_a")] if data else ["sample:engine", "sample:knee"]
     )
     scans = [scan if scan.startswith("sample:") else str(Path(scan).resolve()) for scan in sys.argv[1:] or defaults]
-    print("OpenGL in software" if opengl().in_software else "OpenGL on a GPU")
+    print("PyVista draws with", "OpenGL in software" if opengl().in_software else "a GPU")
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         for scan in scans:
             result = volseg.segment(scan)

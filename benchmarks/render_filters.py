@@ -9,9 +9,10 @@ import timeit
 import numpy as np
 from scipy import ndimage
 
+from volseg.render.boxes import boxes_of
 from volseg.render.rgba import _dilated
 from volseg.render.slices import _interpolated
-from volseg.render.smoothing import _maximum_filter, resampled
+from volseg.render.smoothing import resampled
 
 field = ndimage.gaussian_filter(np.random.default_rng(0).random((160, 160, 160), np.float32), 3)
 mask = field > 0.5
@@ -19,7 +20,7 @@ labels = ndimage.label(mask)[0].astype(np.uint16)
 plane, places = np.resize(field, (512, 512)), np.linspace(0, 511, 700)
 
 PAIRS = {
-    "maximum filter": (lambda: _maximum_filter(field, [2, 2, 2]), lambda: ndimage.maximum_filter(field, 5)),
+    "boxes": (lambda: boxes_of(labels), lambda: ndimage.find_objects(labels)),
     "blur and resample": (
         lambda: resampled(mask, np.full(3, 0.5), np.ones(3), np.full(3, 1.15), mask.shape),
         lambda: ndimage.shift(ndimage.gaussian_filter(mask, 1.15, output=np.float32, truncate=2.6), 0.5, order=1),

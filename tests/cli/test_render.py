@@ -1,8 +1,8 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
-import numpy as np
 import pytest
 from click.testing import CliRunner
 from PIL import Image
@@ -43,7 +43,7 @@ def seen(painted, colours):
     return find
 
 
-def test_several_pictures_from_one_run(opengl, three_beads, seen):
+def test_several_pictures_from_one_run(three_beads, seen):
     result = render(
         three_beads, "-o", "a.png", "--hide", "2", "--slices", "b.png", "--diagnostic", "c.png", "--size", "480x240"
     )
@@ -53,7 +53,7 @@ def test_several_pictures_from_one_run(opengl, three_beads, seen):
     assert Image.open("c.png").size == (480, 240)
 
 
-def test_a_label_file_is_drawn_with_no_scan_and_picked_by_name(opengl, three_beads, seen):
+def test_a_label_file_is_drawn_with_no_scan_and_picked_by_name(three_beads, seen):
     volseg.segment(three_beads).rename(3, "small, round").save("labels.seg.nrrd")
     result = render("--labels", "labels.seg.nrrd", "--show", "small, round", "--show", "2", "-o", "a.png", *SMALL)
     assert result.exit_code == 0, result.output
@@ -70,13 +70,13 @@ def test_with_no_display_a_new_png_is_written_and_named(opengl, three_beads, tmp
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="hides Linux's OpenGL drivers")
-def test_with_no_opengl_the_labels_are_kept_and_slices_are_drawn(three_beads, seen):
+def test_with_no_opengl_the_picture_is_drawn_and_the_viewer_says_what_it_lacks(three_beads, seen):
     hidden = {"VTK_DEFAULT_OPENGL_WINDOW": "vtkEGLRenderWindow", "__EGL_VENDOR_LIBRARY_FILENAMES": "none"}
-    result = render_headless(three_beads, "-o", "a.png", "-o", "a.html", **hidden)
-    assert "libegl1" in result.stderr
-    assert "a.labels.nii.gz" in result.stderr
-    assert seen("a.png") == [1, 2, 3]
-    np.testing.assert_array_equal(volseg.load_labels("a.labels.nii.gz").labels, volseg.segment(three_beads).labels)
+    assert "libegl1" in render_headless(three_beads, "--web", *SMALL, **hidden).stderr
+    assert seen("volseg.png") == [1, 2, 3]
+    imports = render_headless(three_beads, "-o", "a.png", *SMALL, PYTHONPROFILEIMPORTTIME="1", **hidden).stderr
+    assert "volseg.render.ray_casting" in imports and "vtk" not in imports
+    assert Path("a.png").read_bytes() == Path("volseg.png").read_bytes()
 
 
 @pytest.mark.parametrize(

@@ -43,7 +43,7 @@ def test_a_picture_never_replaces_a_slice_of_the_scan(balls, tmp_path):
     assert source.read_bytes() == b"pixels"
 
 
-def test_size_background_and_legend(opengl, balls, picture, painted):
+def test_size_background_and_legend(balls, picture, painted):
     labelmap = balls(*PAIR, names={1: "$\\nonsense$ | <b>", 2: "x" * 5000})
     pixels = picture(labelmap, size=(301, 150), background="#ffffff", legend=True, axes=True)
     assert pixels.shape == (150, 301, 3)
@@ -54,14 +54,14 @@ def test_size_background_and_legend(opengl, balls, picture, painted):
     assert (alpha.min(), alpha.max()) == (0, 255)
 
 
-def test_nothing_to_show_gives_an_empty_picture(opengl, picture):
+def test_nothing_to_show_gives_an_empty_picture(picture):
     blank = LabelMap(np.zeros((1, 5, 5), np.uint8), Grid((1, 5, 5)))
     assert picture(blank).max() == 0
     assert picture(blank, kind="slices", legend=True).shape == (160, 160, 3)
 
 
 @pytest.mark.slow
-def test_a_turntable_goes_round(opengl, balls, painted, tmp_path):
+def test_a_turntable_goes_round(balls, painted, tmp_path):
     labelmap = balls(*PAIR)
     with Image.open(
         labelmap.plot(tmp_path / "a.gif", frames=4, view="front", size=(120, 80), background="black")
@@ -72,14 +72,14 @@ def test_a_turntable_goes_round(opengl, balls, painted, tmp_path):
 
 
 @pytest.mark.slow
-def test_an_mp4_can_be_played(opengl, balls, tmp_path):
+def test_an_mp4_can_be_played(balls, tmp_path):
     ffmpeg = pytest.importorskip("imageio_ffmpeg")
     about, *frames = ffmpeg.read_frames(str(balls(*PAIR).plot(tmp_path / "a.mp4", frames=6, size=(120, 80))))
     assert about["size"] == (120, 80)
     assert len(set(frames)) == 6
 
 
-def test_the_report_stands_alone_and_keeps_names_as_text(opengl, balls, tmp_path):
+def test_the_report_stands_alone_and_keeps_names_as_text(balls, tmp_path):
     pair = balls(*PAIR)
     scan = Volume(pair.volume.array, pair.grid, notes=("Series of Jane Doe",), files=(tmp_path / "Jane Doe.nii",))
     LabelMap(pair.labels, pair.grid, scan, {1: "<script>alert(1)</script>", 2: "{rotule} é"}).plot(

@@ -7,8 +7,6 @@ from scipy.spatial.transform import Rotation
 
 from volseg import Grid, LabelMap
 
-pytestmark = pytest.mark.usefixtures("opengl")
-
 OBLIQUE = Rotation.from_euler("zyx", (25, -18, 140), degrees=True).as_matrix()
 # A corner with arms of three lengths, to the left, the back and the top: no turn makes it its mirror image.
 CORNER = ((-6, -4, -3, 4), (12, -4, -3, 4), (-6, 10, -3, 4), (-6, -4, 8, 4))
@@ -137,7 +135,7 @@ def test_the_scale_bar_has_the_length_that_it_says(balls, picture):
     assert bar / ball == pytest.approx(10 / 25, rel=0.04)
 
 
-def test_a_scene_lies_among_the_users_own_meshes(balls, painted):
+def test_a_scene_lies_among_the_users_own_meshes(opengl, balls, painted):
     import pyvista as pv
 
     from volseg.render.scene import Scene

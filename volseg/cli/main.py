@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 from typing import Any
 
 import click
@@ -40,6 +41,8 @@ def main() -> None:
     # Collections during the imports, and the last one at exit, take a tenth of a small scan's run and free nothing.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    # The work is shared out among threads already, and BLAS's own would spin on the cores that those need.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     escape_what_cannot_be_printed()
 
 

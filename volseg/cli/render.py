@@ -14,7 +14,7 @@ from volseg.cli.scan_options import scan_options
 from volseg.cli.segment_options import SEGMENT_KEYS, input_files, load_scan, say, segment_options, segment_scan
 from volseg.core.errors import VolsegError
 from volseg.io.outputs import LABEL_FORMATS, check_inputs_kept, check_path
-from volseg.render.opengl import opengl
+from volseg.render.opengl import MISSING, opengl
 from volseg.render.picture import check_picture, unused_path, write_picture
 
 if TYPE_CHECKING:
@@ -129,29 +129,27 @@ def render(
         paths.append(viewer["save_to"])
     check_inputs_kept(paths, [*input_files(options), *filter(None, [labels])])
 
-    trial = threading.Thread(target=opengl, daemon=True)  # beside the work, as it takes a while
-    trial.start()
+    trial = threading.Thread(target=opengl, daemon=True)  # beside the reading, as it takes a while
+    if not jobs:
+        trial.start()
     volume, labels = _inputs(scan, labels, paths, options)
-    if not jobs and volume and volume.in_memory and not labels and "window" not in viewer:
+    if not jobs:
         trial.join()
-        if opengl().works and ("web" in viewer or opengl().has_display):
+        if not opengl().works:
+            say(f"The viewer cannot start, because {MISSING}.", options)
+        if not (opengl().works and ("web" in viewer or opengl().has_display)):
+            jobs = [(str(unused_path("volseg", ".png").resolve()), "3d")]
+        elif volume and volume.in_memory and not labels and "window" not in viewer:
             _view_at_once(volume, paths, picture, options)
             return
     labelmap = _labelmap(volume, labels, paths, options)
-    trial.join()
     if not isinstance(drawn := labelmap.overview(), Correctable):  # whose notes were said as it was made
         for note in drawn.notes:
             say(note, options)
     picture = _with_labels(picture, labelmap)
 
-    if not jobs and opengl().works and ("web" in viewer or opengl().has_display):
+    if not jobs:
         labelmap.plot(**viewer, **picture)
-        return
-    jobs = jobs or [(str(unused_path("volseg", ".png").resolve()), "3d")]
-    if not labels and not opengl().works and any(kind == "3d" for _, kind in jobs):
-        kept = unused_path(Path(str(jobs[0][0])).with_suffix(".labels"), ".nii.gz")
-        labelmap.save(kept)
-        say(f"Wrote {kept}; draw it later with --labels", options)
     for path, kind in jobs:
         say(f"Wrote {write_picture(labelmap, str(path), kind=kind, **picture)}", options)
 

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 import pyvista as pv
-from scipy import ndimage
 from vtkmodules.vtkCommonDataModel import vtkPiecewiseFunction
 from vtkmodules.vtkFiltersCore import vtkFlyingEdges3D
 from vtkmodules.vtkRenderingCore import (
@@ -18,16 +17,16 @@ from vtkmodules.vtkRenderingCore import (
 from vtkmodules.vtkRenderingVolumeOpenGL2 import vtkOpenGLGPUVolumeRayCastMapper
 
 from volseg.core.volume import Grid
+from volseg.render.boxes import boxes_of
 from volseg.render.layers import SURFACE, Layer, Layers
-from volseg.render.rgba import LIGHTING, compose
+from volseg.render.lighting import FACE_ON, LIGHTING, RIM, SHELL_OPACITY
+from volseg.render.rgba import compose
 
 RAY_STEP = 0.7
 """In voxels. Longer steps leave rings on the surfaces."""
-SHELL_OPACITY = {"context": 0.05, "translucent": 0.12}
-"""Of one wall, seen face on."""
-_BRIGHT_RIM = """//VTK::Light::Impl
+_BRIGHT_RIM = f"""//VTK::Light::Impl
   float rim = pow(1.0 - abs(normalVCVSOutput.z), 2.0);
-  gl_FragData[0] = vec4(mix(gl_FragData[0].rgb, vertexColorVSOutput.rgb, rim), opacity * (0.7 + 3.3 * rim));
+  gl_FragData[0] = vec4(mix(gl_FragData[0].rgb, vertexColorVSOutput.rgb, rim), opacity * ({FACE_ON} + {RIM} * rim));
 """
 
 
@@ -38,7 +37,7 @@ def actors_for(drawn: Layers, surfaces: bool) -> list[vtkProp3D]:
     """
     actors = []
     for kind, layer in drawn.layers.items():
-        for box in ndimage.find_objects((layer.coverage > 0).view(np.uint8)):
+        for box in boxes_of((layer.coverage > 0).view(np.uint8)):
             box = tuple(
                 slice(max(s.start - 1, 0), min(s.stop + 1, n)) for s, n in zip(box, drawn.grid.shape, strict=True)
             )

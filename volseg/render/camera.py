@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from volseg.core.labelmap import LabelMap
 from volseg.render.upright import Side, direction_of, is_patient
@@ -31,6 +30,12 @@ def frame_of(view: Side | None, labelmap: LabelMap) -> np.ndarray:
     right = np.cross((0, 0, 1) if abs(towards[2]) < 0.9999 else (0, -1, 0), towards)
     right /= np.linalg.norm(right)
     return np.array([right, np.cross(towards, right), towards])
+
+
+def rotation_matrix(rotation: np.ndarray) -> np.ndarray:
+    """Of a rotation vector, by Rodrigues' formula. scipy's takes a tenth of a second to import."""
+    angle, cross = np.linalg.norm(rotation), np.cross(np.eye(3), rotation)
+    return np.eye(3) + np.sinc(angle / np.pi) * cross + np.sinc(angle / (2 * np.pi)) ** 2 / 2 * cross @ cross
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +69,7 @@ class CameraPose:
 
     def turned(self, rotation: np.ndarray, pivot: np.ndarray) -> CameraPose:
         """The camera carried about a point, by a rotation vector in radians."""
-        turn = Rotation.from_rotvec(rotation).as_matrix()
+        turn = rotation_matrix(rotation)
         return replace(self, frame=self.frame @ turn.T, focus=turn @ (self.focus - pivot) + pivot)
 
     def apply(self, camera: pv.Camera) -> None:

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import ndimage
 
+from volseg.render.boxes import boxes_of
 from volseg.render.upright import thinned
 
 SAMPLES_PER_AXIS = 96
@@ -21,7 +21,7 @@ def enclosing(labels: np.ndarray, shown: Sequence[int]) -> list[int]:
     """Those of the shown structures that surround most of another shown one."""
     sample, numbers = np.ascontiguousarray(thinned(labels, SAMPLES_PER_AXIS)), np.array([0, *sorted(shown)])
     sample = numbers.searchsorted(sample) * np.isin(sample, numbers)  # ranks, since labels may be very high
-    sizes, boxes = np.bincount(sample.ravel()), ndimage.find_objects(sample)
+    sizes, boxes = np.bincount(sample.ravel()), boxes_of(sample)
     sizes[0] = 0
     found, housed = [], np.zeros(len(sizes), bool)
     for label in np.argsort(-sizes, kind="stable")[: min(CANDIDATES, np.count_nonzero(sizes))].tolist():

@@ -11,7 +11,7 @@ from volseg.render.overlays import DARK, background_colour
 from volseg.render.upright import Side, direction_of
 
 SIDE_RANGE = (64, 8192)
-"""In pixels. OpenGL drivers can be relied on up to this size."""
+"""In pixels."""
 
 
 @dataclass(frozen=True)

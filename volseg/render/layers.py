@@ -5,18 +5,22 @@ Imports no VTK.
 
 from __future__ import annotations
 
+import threading
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
+from threadpoolctl import threadpool_limits
 
 from volseg.core.labelmap import LabelMap
 from volseg.core.volume import Box, Grid
+from volseg.features.filters import looked_up
+from volseg.render.boxes import boxes_of
 from volseg.render.display_options import DisplayOptions
 from volseg.render.palette import Palette
 from volseg.render.smoothing import REACH_SIGMAS, blur_for, coverage_of, resampled
 from volseg.render.upright import aligned_extent, axis_aligned, direction_of, upright
+from volseg.workspace.parallel import thread_map
 
 DISPLAY_VOXELS = 32_000_000
 """A larger scan is reduced for display: about one voxel per pixel or two, in 128 MB of texture."""
@@ -118,13 +122,13 @@ def build_layers(labelmap: LabelMap, display: DisplayOptions | None = None, voxe
     palette = display.palette(labelmap)
     labels, grid = upright(labelmap.labels, labelmap.grid)
     shades = None if palette.shades is None else upright(palette.shades, labelmap.grid)[0]
-    boxes = ndimage.find_objects(upright(labelmap.consecutive, labelmap.grid)[0])
+    boxes = boxes_of(upright(labelmap.consecutive, labelmap.grid)[0])
     box_of = dict(zip((structure.label for structure in labelmap.structures), boxes, strict=True))
     see_through = set(display.see_through(labelmap))
     parts = [_Part(label, labels, box_of[label]) for label in display.shown(labelmap)]
     if display.has_context() and (context := labelmap.context) is not None:
         body = upright(_body(context, labelmap.labels > 0), labelmap.grid)[0]
-        parts += [_Part(0, body, box) for box in ndimage.find_objects(body)]
+        parts[:0] = [_Part(0, body, box) for box in boxes_of(body)]  # the largest, so first
     if not parts:
         return Layers(grid, {}, palette, {})
 
@@ -141,8 +145,17 @@ def build_layers(labelmap: LabelMap, display: DisplayOptions | None = None, voxe
     shape = tuple(stops.max(axis=0) + 1)
     cubes = replace(grid, shape=shape, spacing=(step,) * 3, origin=tuple(grid.to_points(corner / grid.steps)))
 
-    stacks: dict[str, _Stack] = {}
-    for part, low, sigma, start, stop in zip(parts, lows, sigmas / step, starts, stops, strict=True):
+    kinds = ["translucent" if part.label in see_through else "solid" if part.label else "context" for part in parts]
+    stacks = {kind: _Stack(shape, labels.dtype, shades is not None and kind != "context") for kind in set(kinds)}
+
+    def draw(number: int) -> None:
+        part, low, sigma, start, stop = (
+            parts[number],
+            lows[number],
+            sigmas[number] / step,
+            starts[number],
+            stops[number],
+        )
         crop = part.array[part.box]
         strides = reading_strides(crop.shape, grid.steps, step)
         every = np.s_[:: strides[0], :: strides[1], :: strides[2]]
@@ -153,11 +166,10 @@ def build_layers(labelmap: LabelMap, display: DisplayOptions | None = None, voxe
             values = shades[part.box][every] * mask
             weights = resampled(values > 0, *placed)
             shade = np.rint(resampled(values, *placed) / np.maximum(weights, 1e-9)) * (weights > blurred / 2)
-        kind = "translucent" if part.label in see_through else "solid" if part.label else "context"
-        if kind not in stacks:
-            stacks[kind] = _Stack(shape, labels.dtype, shade is not None)
-        stacks[kind].add(part.label, coverage_of(blurred, sigma), tuple(map(slice, start, stop)), shade)
+        stacks[kinds[number]].add(part.label, coverage_of(blurred, sigma), tuple(map(slice, start, stop)), shade)
 
+    with threadpool_limits(1, "blas"):  # whose own threads would fight these
+        thread_map(draw, range(len(parts)))
     layers = {}
     for kind in filter(stacks.__contains__, KINDS):
         coverage, owner, shade = stacks[kind].layer()
@@ -173,10 +185,12 @@ def build_layers(labelmap: LabelMap, display: DisplayOptions | None = None, voxe
 
 def _body(context: np.ndarray, structures: np.ndarray) -> np.ndarray:
     """The pieces of the context that hold a structure, filled. A scanner's table holds none."""
+    from scipy import ndimage
+
     pieces, count = ndimage.label(context | structures)
     kept = np.zeros(count + 1, np.uint8)
     kept[pieces[structures if structures.any() else context]] = 1
-    return kept[pieces]
+    return looked_up(kept, pieces)
 
 
 def display_step(extent: np.ndarray, grid: Grid, voxels: int) -> float:
@@ -201,17 +215,26 @@ class _Stack:
             np.zeros(shape, dtype),
         )
         self.shade = np.zeros(shape, np.uint8) if shaded else None
+        self._adding, self._shared = threading.Lock(), False
 
     def add(self, label: int, coverage: np.ndarray, box: Box, shade: np.ndarray | None) -> None:
-        first, second = self.first[box], self.second[box]
-        if self.shade is not None and shade is not None:
-            np.copyto(self.shade[box], shade, where=coverage > first, casting="unsafe")
-        np.copyto(self.owner[box], label, where=coverage > first, casting="unsafe")
-        np.maximum(second, np.minimum(first, coverage), out=second)
-        np.maximum(first, coverage, out=first)
+        first, second, owner = self.first[box], self.second[box], self.owner[box]
+        with self._adding:
+            wins = coverage > first
+            if first.any():  # of equals the lower label wins, whichever thread comes first
+                wins |= (coverage == first) & (owner > label)
+                np.maximum(second, np.minimum(first, coverage), out=second)
+                self._shared = True
+            if self.shade is not None and shade is not None:
+                np.copyto(self.shade[box], shade, where=wins, casting="unsafe")
+            np.copyto(owner, label, where=wins, casting="unsafe")
+            np.maximum(first, coverage, out=first)
 
     def layer(self) -> Layer:
-        return Layer(self.first - (self.second * np.float32(GROOVE)).astype(np.uint8), self.owner, self.shade)
+        groove = (np.arange(256, dtype=np.uint8) * np.float32(GROOVE)).astype(np.uint8)
+        return Layer(
+            self.first - looked_up(groove, self.second) if self._shared else self.first, self.owner, self.shade
+        )
 
 
 def _cut(layers: dict[str, Layer], grid: Grid, outward: np.ndarray, depth: float) -> np.ndarray:
@@ -222,7 +245,7 @@ def _cut(layers: dict[str, Layer], grid: Grid, outward: np.ndarray, depth: float
     coverages = [layer.coverage for kind, layer in layers.items() if kind != "context" or len(layers) == 1]
     drawn = height[np.any(coverages, axis=0)]
     plane = drawn.max() - depth * np.ptp(drawn) if drawn.size else 0
-    kept = np.clip(SURFACE + CUT_SLOPE * (plane - height), 0, 255).astype(np.uint8)
-    for layer in layers.values():
-        np.minimum(layer.coverage, kept, out=layer.coverage)
+    kept = np.clip(SURFACE + CUT_SLOPE * (plane - height), 0, 255) / 255
+    for layer in layers.values():  # a product rounds the edge, where a minimum would leave it toothed
+        np.multiply(layer.coverage, kept, out=layer.coverage, casting="unsafe")
     return grid.to_points(plane * slopes)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -11,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 from volseg.core.errors import VolsegError, import_extra
 from volseg.io.atomic import whole_or_nothing
 from volseg.io.outputs import AnyPath, check_inputs_kept, check_place, extension_of
-from volseg.render.opengl import MISSING, opengl
 
 if TYPE_CHECKING:
     from PIL import Image
@@ -26,14 +24,6 @@ EXTENSIONS = {"3d": (*STILLS, *MOVIES, ".html"), "slices": STILLS, "diagnostic":
 """For each kind of picture."""
 MOVIE_VOXELS = 8_000_000
 """A turntable is small and moves, so more detail would cost time for nothing."""
-
-
-def drawable_kind(kind: str, picture: object) -> str:
-    """With no OpenGL, slices stand in for a 3-D picture."""
-    if kind != "3d" or opengl().works:
-        return kind
-    print(f"{picture} shows slices only, because {MISSING}.", file=sys.stderr)
-    return "slices"
 
 
 def check_picture(path: AnyPath, kind: str = "3d") -> str:
@@ -60,9 +50,6 @@ def write_picture(labelmap: LabelMap, path: AnyPath, *, kind: str = "3d", **opti
     display, framing = display_and_framing(options)
     path, extension = Path(path), check_picture(path, kind)
     check_inputs_kept([path], labelmap.volume.files if labelmap.volume else ())
-    if extension in MOVIES and not opengl().works:
-        path, extension = unused_path(path.with_suffix(""), ".png"), ".png"
-    kind = drawable_kind(kind, path)
     if framing.background == "transparent" and extension not in (".png", ".html"):
         framing = replace(framing, background="white")
 
@@ -75,7 +62,9 @@ def write_picture(labelmap: LabelMap, path: AnyPath, *, kind: str = "3d", **opti
             _write_turntable(labelmap.overview(), display, framing, draft, extension)
         else:
             image = still(labelmap, kind, display, framing)
-            (image if framing.background == "transparent" else image.convert("RGB")).save(draft, quality=95)
+            (image if framing.background == "transparent" else image.convert("RGB")).save(
+                draft, quality=95, compress_level=3
+            )
     return path
 
 
@@ -90,19 +79,18 @@ def still(labelmap: LabelMap, kind: str, display: DisplayOptions, framing: Frami
         from volseg.render.slices import slice_sheet
 
         return slice_sheet(labelmap, display, framing)
-    from volseg.render.offscreen import render_frames
-    from volseg.render.scene import Scene
+    from volseg.render.frames import render_frames
+    from volseg.render.layers import build_layers
 
-    [picture] = render_frames(Scene(labelmap, **vars(display)), framing)
+    [picture] = render_frames(labelmap, build_layers(labelmap, display), framing)
     return picture
 
 
 def _write_turntable(labelmap: LabelMap, display: DisplayOptions, framing: Framing, path: Path, extension: str) -> None:
+    from volseg.render.frames import render_frames
+    from volseg.render.layers import build_layers
     from volseg.render.movie import write_gif, write_mp4
-    from volseg.render.offscreen import render_frames
-    from volseg.render.scene import Scene
 
-    # With no GPU, casting rays for every frame would take minutes.
-    scene = Scene(labelmap, surfaces=opengl().in_software, voxels=MOVIE_VOXELS, **vars(display))
+    drawn = build_layers(labelmap, display, MOVIE_VOXELS)
     write = write_gif if extension == ".gif" else write_mp4
-    write(render_frames(scene, framing, framing.frames), framing.frames, path)
+    write(render_frames(labelmap, drawn, framing, framing.frames), framing.frames, path)

@@ -1,4 +1,4 @@
-"""A small picture of each structure, for the report. They need no OpenGL."""
+"""A small picture of each structure, for the report."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 from PIL import Image
-from scipy import ndimage
 
 from volseg.core.labelmap import LabelMap
+from volseg.render.boxes import boxes_of
 from volseg.render.display_options import DisplayOptions
 from volseg.render.slices import Slices, default_window
 from volseg.workspace.blocks import corner
@@ -27,7 +27,7 @@ def portraits(
     """Three slices through each of these structures, which is outlined in white."""
     slices, window = Slices(labelmap, display), default_window(labelmap.volume)
     side, steps = int(np.clip(np.sqrt(PIXELS / 3 / max(len(labels), 1)), *SIDES)), slices.grid.steps
-    for structure, box in zip(labelmap.structures, ndimage.find_objects(labelmap.consecutive), strict=True):
+    for structure, box in zip(labelmap.structures, boxes_of(labelmap.consecutive), strict=True):
         if structure.label not in labels:
             continue
         voxels = np.argwhere(labelmap.labels[box] == structure.label) + corner(box)

@@ -23,8 +23,9 @@ from volseg.render.diagnostic import diagnostic_image
 from volseg.render.display_options import DisplayOptions
 from volseg.render.distributions import distribution_image
 from volseg.render.figures import COLUMNS, cell, summary_lines, unit_of
+from volseg.render.frames import render_frames
 from volseg.render.framing import SIDE_RANGE, Framing
-from volseg.render.opengl import MISSING, opengl
+from volseg.render.layers import build_layers
 from volseg.render.portraits import portraits
 from volseg.render.slices import slice_sheet
 
@@ -108,7 +109,7 @@ def report(labelmap: LabelMap, display: DisplayOptions, framing: Framing) -> str
     return _PAGE.format(
         title=f"{len(labelmap):,} structure{'s' * (len(labelmap) != 1)}",
         facts=facts,
-        pictures=_pictures(labelmap, display, framing) if opengl().works else f"<p>No 3-D pictures: {MISSING}.</p>",
+        pictures=_pictures(labelmap, display, framing),
         specimen="".join(
             f"<tr><td>{title}<td>{escape(text)}" for title, text in summary_lines(labelmap.summary()).items()
         ),
@@ -123,15 +124,13 @@ def report(labelmap: LabelMap, display: DisplayOptions, framing: Framing) -> str
 
 
 def _pictures(labelmap: LabelMap, display: DisplayOptions, framing: Framing) -> str:
-    from volseg.render.offscreen import render_frames
-    from volseg.render.scene import Scene
-
-    scene = Scene(labelmap.overview(), **vars(display))
+    labelmap = labelmap.overview()
+    drawn = build_layers(labelmap, display)
     framing = replace(framing, size=framing.size or MAIN_SIZE, legend=True, scale_bar=True, axes=True)
-    [main] = render_frames(scene, framing)
+    [main] = render_frames(labelmap, drawn, framing)
     sides, edge = "", max(SIDE_RANGE[0], round(SIDE_SHARE * main.width))
     for view in SIDE_VIEWS:
-        [side] = render_frames(scene, replace(framing, size=(edge, edge), legend=False, view=view))
+        [side] = render_frames(labelmap, drawn, replace(framing, size=(edge, edge), legend=False, view=view))
         sides += _figure(side, f"From the {view}")
     return f'{_figure(main, "Each structure in its colour")}<div class="row">{sides}</div>'
 

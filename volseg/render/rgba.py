@@ -15,12 +15,12 @@ from volseg.core.lookup import by_label
 from volseg.core.volume import Grid
 from volseg.render.display_options import DisplayOptions
 from volseg.render.layers import DISPLAY_VOXELS, Layers, build_layers
+from volseg.render.lighting import LIGHTING as LIGHTING
 
 BANDS = {"context": (0, 28, 0.02), "translucent": (28, 76, 0.07)}
 """For each faint layer: the range of the fourth byte, and the greatest opacity per voxel."""
 SOLID_RAMP = (112, 146)
 """The fourth byte over which a solid surface turns opaque."""
-LIGHTING = {"ambient": 0.1, "diffuse": 0.96, "specular": 0.25, "specular_power": 24.0}
 
 
 class ColouredVolume(NamedTuple):

@@ -1,4 +1,4 @@
-"""The one scene that pictures, the viewer and the plugins all show."""
+"""The scene that the viewer, the window and the plugins show with VTK."""
 
 from __future__ import annotations
 
@@ -12,10 +12,8 @@ from volseg.render.actors import actors_for
 from volseg.render.camera import CameraPose, frame_of
 from volseg.render.display_options import DisplayOptions
 from volseg.render.layers import DISPLAY_VOXELS, build_layers
+from volseg.render.lighting import LIGHTS
 from volseg.render.upright import Side
-
-LIGHTS = (((-0.5, 0.6, 1), 0.88, True), ((0.9, -0.25, 1), 0.34, False), ((-0.4, -1, 0.5), 0.18, False))
-"""Where each stands as the camera sees it, how bright it is, and whether it makes highlights."""
 
 
 class Scene:

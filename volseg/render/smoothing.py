@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from volseg.workspace.parallel import kernel
+
 SIGMA_VOXELS = 1.15
 """Blur that hides the voxels' corners, in voxels of the scan or of the display, whichever are coarser."""
 SIGMA_SLICES = 0.85
@@ -20,6 +22,8 @@ SMALL_SIGMAS = 20
 """A box no longer than this holds a grain, for which one peak serves. That halves the time for a pack."""
 TAIL = 0.12
 """This much is cut from each end of the field's range, so that it ends within the reach."""
+BAND_SIGMAS, BAND_ROWS = 5, 32
+"""A matrix is multiplied so many rows at a time, leaving out the columns that are this far from all of them."""
 
 
 def blur_for(steps: np.ndarray, display_step: float) -> np.ndarray:
@@ -38,36 +42,48 @@ def resampled(
     """
     field = array.astype(np.float32)
     for first, step, sigma, length in zip(start, steps, sigmas, shape, strict=True):
-        distance = (first + step * np.arange(len(field))[:, None] - np.arange(length)) / sigma
+        places = first + step * np.arange(len(field))
+        distance = (places[:, None] - np.arange(length)) / sigma
         # The cut-off keeps denormal numbers, which are slow, out of the product.
-        weights = np.exp(-0.5 * np.minimum(distance**2, 40)) * (step / (sigma * np.sqrt(2 * np.pi)))
+        weights = (np.exp(-0.5 * np.minimum(distance**2, 40)) * (step / (sigma * np.sqrt(2 * np.pi)))).astype(
+            np.float32
+        )
         # Each product moves the first axis to the end, so three of them restore the order.
-        field = (field.reshape(len(field), -1).T @ weights.astype(np.float32)).reshape(*field.shape[1:], length)
+        lines, field = field.reshape(len(field), -1).T, np.empty((*field.shape[1:], length), np.float32)
+        for row in range(0, length, BAND_ROWS):
+            rows = slice(row, row + BAND_ROWS)
+            near = slice(*places.searchsorted([row - BAND_SIGMAS * sigma, rows.stop + BAND_SIGMAS * sigma]))
+            np.matmul(lines[:, near], weights[near, rows], out=field.reshape(-1, length)[:, rows])
     return field
 
 
 def coverage_of(blurred: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
     """A blurred mask as bytes with the surface at 128. Thin parts, which blurring would erase, are kept."""
     highest = blurred.max() + np.float32(1e-9)
-    peak = highest if max(blurred.shape / sigmas) <= SMALL_SIGMAS else _local_maximum(blurred, sigmas)
-    coverage = blurred * (255 * THICK_PEAK / (1 - 2 * TAIL) / np.clip(peak, min(LEAST_PEAK, highest), THICK_PEAK))
-    coverage -= 255 * TAIL / (1 - 2 * TAIL)
-    return np.clip(coverage, 0, 255, out=coverage).astype(np.uint8)
+    small = max(blurred.shape / sigmas) <= SMALL_SIGMAS
+    peak = np.full_like(blurred, highest) if small else _local_maximum(blurred, sigmas)
+    coverage = np.empty(blurred.shape, np.uint8)
+    _lift(blurred.reshape(-1), peak.reshape(-1), np.float32(min(LEAST_PEAK, highest)), coverage.reshape(-1))
+    return coverage
 
 
-def _maximum_filter(field: np.ndarray, radii: list[int]) -> np.ndarray:
-    """Quicker than scipy's at these radii: see benchmarks/render_filters.py."""
-    peak = field.copy()
-    for axis, radius in enumerate(radii):
-        along = peak.swapaxes(0, axis)
-        for _ in range(radius):
-            np.maximum(along[1:], along[:-1], out=along[1:])
-            np.maximum(along[:-1], along[1:], out=along[:-1])
-    return peak
+@kernel
+def _lift(blurred: np.ndarray, peak: np.ndarray, least: np.float32, coverage: np.ndarray) -> None:
+    gain, tail = np.float32(255 * THICK_PEAK / (1 - 2 * TAIL)), np.float32(255 * TAIL / (1 - 2 * TAIL))
+    for i in range(len(blurred)):
+        value = blurred[i] * (gain / min(max(peak[i], least), np.float32(THICK_PEAK))) - tail
+        coverage[i] = min(max(np.int32(value), 0), 255)
 
 
 def _local_maximum(blurred: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
-    peak = _maximum_filter(blurred, [max(1, round(PEAK_SIGMAS * sigma)) for sigma in sigmas])
-    # Blurred in turn, or thin parts would show the voxels again. Every second voxel is enough for that.
-    padded = np.pad(peak[::2, ::2, ::2], 2, "edge")
-    return resampled(padded, np.full(3, -4), np.full(3, 2), np.maximum(sigmas, 1.5), blurred.shape)
+    """Blurred in turn, or thin parts would show the voxels again. Every second voxel is enough for that."""
+    peak = blurred
+    for axis, sigma in enumerate(sigmas):
+        along = peak.swapaxes(0, axis)
+        peak = along[::2].copy(order="K")
+        for offset in range(1, max(1, round(PEAK_SIGMAS * sigma)) + 1):
+            later, earlier = along[offset::2], along[offset % 2 : max(len(along) - offset, 0) : 2]
+            np.maximum(peak[: len(later)], later, out=peak[: len(later)])
+            np.maximum(peak[len(peak) - len(earlier) :], earlier, out=peak[len(peak) - len(earlier) :])
+        peak = peak.swapaxes(0, axis)
+    return resampled(np.pad(peak, 2, "edge"), np.full(3, -4), np.full(3, 2), np.maximum(sigmas, 1.5), blurred.shape)

@@ -5,7 +5,6 @@ from dataclasses import replace
 from itertools import permutations
 
 import numpy as np
-from scipy import ndimage
 
 from volseg.core.errors import VolsegError
 from volseg.core.labelmap import LabelMap
@@ -80,6 +79,8 @@ def axis_aligned(array: np.ndarray, grid: Grid, order: int = 1, fill: float = 0)
     turn, step = np.reshape(grid.direction, (3, 3)), grid.spacing[0]
     if np.abs(turn - np.eye(3)).max() < SLIGHT_TURN:
         return array, grid
+    from scipy import ndimage
+
     shape = np.ceil(aligned_extent(np.array(grid.shape), grid)).astype(int)
     origin = grid.to_points(np.subtract(grid.shape, 1) / 2) - (shape[::-1] - 1) / 2 * step
     aligned = Grid(tuple(shape), grid.spacing, tuple(origin))

@@ -9,7 +9,7 @@ from volseg.core.labelmap import LabelMap
 from volseg.io.outputs import AnyPath
 from volseg.render.framing import display_and_framing
 from volseg.render.opengl import opengl
-from volseg.render.picture import drawable_kind, still, unused_path, write_picture
+from volseg.render.picture import still, unused_path, write_picture
 from volseg.viewer import launch
 
 
@@ -28,7 +28,7 @@ def show_labelmap(
         session = Session(labelmap, display, save_to)
         return launch.inline(session, framing, port) if notebook else launch.in_browser(session, framing, port, web)
     if notebook:
-        return still(labelmap, drawable_kind(kind, "The picture"), display, framing)
+        return still(labelmap, kind, display, framing)
     written = write_picture(labelmap, unused_path("volseg", ".png").absolute(), kind=kind, **options)
     print(f"Wrote {written}", file=sys.stderr)
     return written
