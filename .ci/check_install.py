@@ -36,7 +36,9 @@ def check_files():
 
 
 def check_picture():
-    subprocess.run([COMMAND, "render", "sample:engine", "-o", "engine.png"], check=True)
+    command = [COMMAND, "render", "sample:engine", "-o", "engine.png"]
+    subprocess.run(command, check=True, env=os.environ | {"NUMBA_CACHE_DIR": "cache"})
+    assert not Path("cache").exists(), "the build left kernels for the first run to compile"
     hue, saturation, _ = np.moveaxis(np.asarray(Image.open("engine.png").convert("HSV")), -1, 0)
     shares = np.bincount(hue[saturation > 64] // 16) / hue.size
     assert np.count_nonzero(shares > 0.001) >= 4, "the picture does not show several colours"

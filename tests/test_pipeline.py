@@ -110,6 +110,9 @@ def test_bad_options_are_named(three_beads, options, message):
         volseg.segment(three_beads, **options)
 
 
+NOT_BUILT = {"NUMBA_OPT": "2"}  # a setting that the package holds no kernels for
+
+
 def command(*arguments, **environment):
     line = [sys.executable, "-m", "volseg", "segment", *map(str, arguments)]
     return subprocess.Popen(
@@ -120,16 +123,19 @@ def command(*arguments, **environment):
 @pytest.mark.slow
 def test_two_first_runs_at_once_say_that_they_compile_and_the_next_does_not(three_beads, tmp_path):
     cache = str(tmp_path / "cache")
-    runs = [command(three_beads, "-o", tmp_path / f"{k}.nii", NUMBA_CACHE_DIR=cache) for k in range(2)]
+    runs = [command(three_beads, "-o", tmp_path / f"{k}.nii", NUMBA_CACHE_DIR=cache, **NOT_BUILT) for k in range(2)]
     assert all("Compiling" in run.communicate()[1] and run.returncode == 0 for run in runs)
-    assert "Compiling" not in command(three_beads, "-o", tmp_path / "2.nii", NUMBA_CACHE_DIR=cache).communicate()[1]
+    assert (
+        "Compiling"
+        not in command(three_beads, "-o", tmp_path / "2.nii", NUMBA_CACHE_DIR=cache, **NOT_BUILT).communicate()[1]
+    )
     assert len({(tmp_path / f"{k}.nii").read_bytes() for k in range(3)}) == 1
 
 
 @pytest.mark.skipif(os.name != "posix", reason="signals are sent another way")
 @pytest.mark.slow
 def test_ctrl_c_leaves_no_output_and_no_traceback(three_beads, tmp_path):
-    run = command(three_beads, "-o", tmp_path / "labels.nii", NUMBA_CACHE_DIR=str(tmp_path / "cache"))
+    run = command(three_beads, "-o", tmp_path / "labels.nii", NUMBA_CACHE_DIR=str(tmp_path / "cache"), **NOT_BUILT)
     next(line for line in run.stderr if "Compiling" in line)
     run.send_signal(signal.SIGINT)
     assert "Traceback" not in run.communicate()[1]

@@ -188,3 +188,16 @@ def test_a_full_disk_costs_only_time(fresh):
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert result == (24, False)
     assert not list(Path("__pycache__").iterdir())
+
+
+@pytest.mark.skipif(not kernel_cache.has_common_processor(), reason="the build then compiles for this processor")
+def test_what_the_build_compiled_serves_every_processor_with_those_instructions(fresh, monkeypatch):
+    with monkeypatch.context() as build:
+        build.setenv("NUMBA_CPU_NAME", kernel_cache.COMMON_PROCESSOR)
+        build.setenv("NUMBA_CPU_FEATURES", "")
+        in_new_process("outer(Pair(1, 5))")
+    monkeypatch.setattr(kernel_cache, "BUILT", Path("__pycache__").rename("built"))
+    monkeypatch.setattr(kernel_cache, "_host", lambda: ("another", kernel_cache.COMMON_INSTRUCTIONS))
+    assert run(fresh) == (24, True)
+    monkeypatch.setattr(kernel_cache, "_host", lambda: ("older", kernel_cache.COMMON_INSTRUCTIONS - {"avx2"}))
+    assert run(fresh) == (24, False)

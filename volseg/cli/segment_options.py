@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from volseg import Segmentation, Volume
     from volseg.workspace.blocks import Progress
 
-COMPILING = "Compiling for this computer. That takes about 15 s, on the first run only."
+COMPILING = "Compiling for this computer. That takes up to 15 s, on the first run only."
 PLACEHOLDER = "{scan}"
 LOAD_KEYS = ("spacing", "series", "frame", "shape", "dtype")
 SEGMENT_KEYS = (
