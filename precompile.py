@@ -26,7 +26,7 @@ def sample(name: str) -> volseg.Volume:
 def separate(folder: Path) -> None:
     for name in ("engine", "grains", "knee"):
         result = volseg.segment(sample(name))
-        result.labels, result.at(level=-4).labels  # noqa: B018
+        assert result.labels.any() and result.at(level=-4).labels.any()  # labels are made when first read
     result.plot(folder / "flesh.png", size=SMALL)
 
 
