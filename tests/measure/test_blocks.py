@@ -11,7 +11,7 @@ from scipy import ndimage
 
 import volseg
 from volseg import Grid, LabelMap, Volume
-from volseg.measure import thickness
+from volseg.measure import distance
 
 
 @pytest.fixture(scope="module")
@@ -74,7 +74,6 @@ def test_depth_is_scipys_for_each_label(seed, shape, step):
     labels = ndimage.zoom(np.random.default_rng(seed).integers(0, 3, shape, np.int32), 2, order=0)
     squares = np.full(labels.shape, np.inf, np.float32)
     for axis, size in ((2, 1.0), (1, 1.0), (0, step)):
-        lines = (np.ascontiguousarray(np.moveaxis(each, axis, 2)) for each in (labels, squares))
-        squares = np.moveaxis(thickness._lower_envelope(*lines, size), 2, axis)
+        distance.sweep(labels, squares, axis, size)
     expected = sum(ndimage.distance_transform_edt(labels == label, (step, 1, 1)) for label in (1, 2))
     assert np.sqrt(squares) == approx(expected, abs=1e-4)

@@ -80,3 +80,28 @@ def test_thickness_percentiles_span_a_thin_and_a_thick_wall():
     (row,) = scanned(step, 72, SHARP, TURN).table().rows()
     assert (row["thickness_p5"], row["thickness_p95"]) == approx((5, 10), abs=0.5)
     assert np.isnan(row["fibre_length"])
+
+
+@pytest.mark.parametrize("thickness", [2.5, 3, 4])
+@pytest.mark.parametrize("beside", [0, 1])
+def test_a_wall_that_never_reaches_its_grey_value_does_not_read_thick(thickness, beside):
+    def solids(u, v, w):
+        return [both(abs(u + 12) - thickness / 2, norm(v, w) - 19), *[norm(u - 10, v, w) - 12] * beside]
+
+    assert scanned(solids, 54, SHARP, TURN).table()["thickness_median"][0] == approx(thickness, abs=0.3)
+
+
+@pytest.mark.parametrize(("gap", "slices", "touch"), [(2, 4, False), (0, 4, True), (0, 1, True)])
+def test_bones_touch_unless_thick_slices_merely_hide_their_joint(gap, slices, touch):
+    """A head in a socket, with their labels grown until they meet where the slices are thick."""
+    z, y, x = np.indices((64,) * 3) - 31.6
+    depths = 16 - norm(z, y, x), -both(abs(norm(z, y, x) - 21 - gap) - 5, -z - 4)
+    bone = sum(400 * np.clip(depth + 0.5, 0, 1) - 250 * np.clip(depth - 3.5, 0, 1) for depth in depths)
+    scan, *depths = (a.reshape(-1, slices, 64, 64).mean(1) for a in (ndimage.gaussian_filter(bone, 0.6), *depths))
+    scan += np.random.default_rng(0).normal(0, 8, scan.shape)
+    labels = ((np.max(depths, 0) > 0) | (scan > 200)) * (np.argmax(depths, 0) + 1)
+    grid = Grid(scan.shape, (1, 1, slices))
+    bones = LabelMap(labels.astype(np.uint8), grid, Volume(scan, grid))
+    assert len(bones.measures._undipped.keys) == 1
+    assert bones.table()["contacts"].tolist() == [touch] * 2
+    assert (bones.table()["nearest_gap"] == 0).all() == touch

@@ -109,12 +109,12 @@ def test_gaps_are_within_a_voxel_of_those_found_by_trying_every_pair(seed, shape
         assert len(gaps) == 0
 
 
-def test_structures_beyond_reach_have_no_gap():
+def test_the_nearest_structure_is_found_however_far():
     labels = np.zeros((1, 2, 1500))
     labels[0, 0, [0, 600, 1499]], labels[0, 1, 1499] = (1, 2, 3), 3
     assert [row["nearest_gap"] for row in rows_of(labels)] == [599, 599, 898]
     labels[0, 0, 600] = 0
-    assert [row["nearest"] for row in rows_of(labels)] == [0, 0]
+    assert [row["nearest"] for row in rows_of(labels)] == [3, 1]
 
 
 def test_voids():

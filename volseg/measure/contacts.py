@@ -26,17 +26,22 @@ WEDGES = ((0.43, 0.86, 1.0), (0.115, 0.275, 0.5))
 A round rim and the search for the deepest sample add 0.025 to the dip of a sharp wedge."""
 STRAY = 0.1
 """Along this share of where two bones' labels meet, the joint may lie too far off to be found."""
+RESOLVED, CARTILAGE = 2.0, 2.5
+"""Voxels that a joint must span for its dip to show everywhere between two thin cortices; and the millimetres to which
+even a wide joint narrows where it bears load."""
 FLAT = 0.09
 """A smaller dip is noise, and no gap."""
 
 
 class Contacts(NamedTuple):
-    """For each pair that touches: the area, its centre in indices, and its normal from the first to the second."""
+    """For each pair that touches: the area, its centre in indices, its normal from the first to the second, and the
+    mean width of a voxel along that."""
 
     keys: np.ndarray
     areas: np.ndarray
     centres: np.ndarray
     normals: np.ndarray
+    units: np.ndarray
 
     @property
     def ends(self) -> np.ndarray:
@@ -44,14 +49,8 @@ class Contacts(NamedTuple):
         return np.concatenate(pairs_of(self.keys))
 
 
-def touching(
-    faces: Faces, rays: Rays, grey: np.ndarray | None, levels: Levels, corner: np.ndarray, steps: np.ndarray
-) -> tuple[Keyed, Keyed, np.ndarray]:
-    """Of faces between two structures: a histogram of dips by area, sums for `find_contacts`, and which have no dip."""
-    shared = np.flatnonzero((faces.others > 0) & (faces.areas > 0))
-    faces, rays = faces.where(shared), rays.where(shared)
-    if grey is None:  # with no scan, labels that meet touch
-        grey = np.full((1, 1, 1), np.nan, np.float32)
+def find_dips(faces: Faces, rays: Rays, grey: np.ndarray, levels: Levels) -> tuple[np.ndarray, np.ndarray]:
+    """At faces between two structures: the dip as a share of the fainter side's contrast, and that contrast."""
     (own, outside), other = levels.sides[faces.owners].T, levels.sides[faces.others, 0]
     contrasts = np.array([own - outside, other - outside])
     sign = np.where(contrasts.prod(axis=0) > 0, np.sign(contrasts[0]), np.nan)
@@ -59,8 +58,14 @@ def touching(
     peaks = np.array([profile[:, :3].max(axis=1), profile[:, -3:].max(axis=1)])
     lower = np.where(np.abs(peaks / np.abs(contrasts) - 1) < NOISE_BAND, np.abs(contrasts), peaks).min(axis=0)
     lower[~(lower > 0)] = np.nan
-    dips = np.nan_to_num(1 - profile[:, 3:6].min(axis=1) / lower).clip(0, 1)
+    return np.nan_to_num(1 - profile[:, 3:6].min(axis=1) / lower).clip(0, 1), lower
 
+
+def touching(
+    faces: Faces, rays: Rays, grey: np.ndarray, levels: Levels, corner: np.ndarray, steps: np.ndarray
+) -> tuple[Keyed, Keyed]:
+    """Of faces between two structures: a histogram of dips by area, and sums for `find_contacts`."""
+    dips, lower = find_dips(faces, rays, grey, levels)
     rim = np.flatnonzero((dips > RIM[0]) & (dips < RIM[1]))
     across = [Rays(rays.points[rim], np.tile(axis, (len(rim), 1)), rays.units[rim]) for axis in np.eye(3)]
     gradients = np.column_stack([np.diff(line.profile(grey, [-0.5, 0.5])) for line in across])
@@ -70,8 +75,10 @@ def touching(
 
     keys, weights = pair_keys(faces.owners, faces.others), (faces.areas * np.exp(-((dips / RIM[0]) ** 2)))[:, None]
     onward = faces.normals * np.sign(faces.others - faces.owners)[:, None]
-    sums = np.column_stack([steepness, weights, weights * (faces.points + corner), weights * onward])
-    return histogram(keys, dips, faces.areas / 2, RIM[0]), Keyed.of(keys, sums), shared[dips < FLAT]
+    sums = np.column_stack(
+        [steepness, weights, weights * (faces.points + corner), weights * onward, weights * rays.units[:, None]]
+    )
+    return histogram(keys, dips, faces.areas / 2, RIM[0]), Keyed.of(keys, sums)
 
 
 def find_contacts(dips: Keyed, rims: Keyed, levels: Levels) -> Contacts:
@@ -81,7 +88,7 @@ def find_contacts(dips: Keyed, rims: Keyed, levels: Levels) -> Contacts:
     pairs = np.searchsorted(rims.keys, keys)
     shared, areas = (np.bincount(pairs, each, len(limits)) for each in (areas, areas * (depths <= limits[pairs])))
     bones = levels.shelled[np.array(pairs_of(rims.keys))].all(axis=0)
-    found, normals = areas > STRAY * shared * bones, rims.values[:, 6:]
+    found, normals = areas > STRAY * shared * bones, rims.values[:, 6:9]
     normals = normals / np.maximum(np.linalg.norm(normals, axis=1, keepdims=True), 1e-300)
-    centres = rims.values[found, 3:6] / weights[found, None]
-    return Contacts(rims.keys[found], rounded(areas[found]), centres, normals[found])
+    means = rims.values[found] / weights[found, None]
+    return Contacts(rims.keys[found], rounded(areas[found]), means[:, 3:6], normals[found], means[:, 9])

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from volseg.core.volume import Box
+from volseg.measure.keyed import rows_of
 from volseg.workspace.parallel import kernel
 
 NORMAL_SIGMA, NORMAL_REACH = 1.5, 2.1
@@ -45,7 +46,7 @@ class Faces(NamedTuple):
     areas: np.ndarray
 
     def where(self, keep: np.ndarray) -> Faces:
-        return Faces(*(values[keep] for values in self))
+        return Faces(*rows_of(self, keep))
 
     def patches(self, points: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Points of these faces (n, 3), averaged over small patches of each group: a face of each, and its mean.
@@ -64,22 +65,18 @@ class Faces(NamedTuple):
 def find_faces(labels: np.ndarray, core: Box, steps: np.ndarray, every: int = 1) -> Faces:
     """The faces of the voxels in `core`, which must lie three voxels inside the window; or `every` so many of them."""
     flat, strides = labels.ravel(), np.cumprod([1, *labels.shape[:0:-1]])[::-1]
-    solid, found = np.zeros(labels.shape, bool), []
+    solid, inner, ways = np.zeros(labels.shape, bool), [], []
     solid[core] = labels[core] > 0
     for axis, stride in enumerate(strides.tolist()):
         changes = flat[stride:] != flat[:-stride]
-        offsets, weights = _stencil(axis)
-        for sign, own in ((1, solid.ravel()[:-stride]), (-1, solid.ravel()[stride:])):
-            after = np.flatnonzero(changes & own)[::every] + stride  # the voxel after the face on this axis
-            inner, outer = (after - stride, after)[::sign]
-            slopes = _slopes(flat, after, flat[inner], flat[outer], offsets @ strides, weights)
-            slopes[np.einsum("ij,ij->i", slopes, slopes) < 1e-12, axis] = sign  # where noise leaves no normal
-            squares, normals = np.einsum("ij,ij->i", slopes, slopes), slopes / steps
-            stretch = np.sqrt(np.einsum("ij,ij->i", normals, normals))
-            points = np.column_stack(np.unravel_index(after, labels.shape)) - np.eye(3)[axis] / 2
-            areas = steps.prod() * stretch * np.abs(slopes[:, axis]) / squares
-            found.append((flat[inner], flat[outer], inner, outer, points, normals / stretch[:, None], areas))
-    return Faces(*map(np.concatenate, zip(*found, strict=True)))
+        for back, own in enumerate((solid.ravel()[:-stride], solid.ravel()[stride:])):
+            inner.append(np.flatnonzero(changes & own)[::every] + back * stride)
+            ways.append(np.full(len(inner[-1]), 2 * axis + back, np.uint8))
+    voxels, way = np.concatenate(inner), np.concatenate(ways)
+    outer = voxels + np.outer(strides, [1, -1]).take(way)
+    offsets, weights = map(np.array, zip(*map(_stencil, range(3)), strict=True))
+    shapes = _shapes(flat, voxels, outer, way, strides.copy(), offsets @ strides, weights, steps.copy())
+    return Faces(flat.take(voxels), flat.take(outer), voxels, outer, *shapes)
 
 
 @cache
@@ -94,18 +91,35 @@ def _stencil(axis: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 @kernel
-def _slopes(
-    flat: np.ndarray, voxels: np.ndarray, owners: np.ndarray, others: np.ndarray, jumps: np.ndarray, weights: np.ndarray
-) -> np.ndarray:
-    """The gradient, by index, from each face's owner towards the structure on its other side, or all else."""
-    slopes = np.empty((len(voxels), 3))
-    for face in range(len(voxels)):
+def _shapes(
+    flat: np.ndarray,
+    inner: np.ndarray,
+    outer: np.ndarray,
+    ways: np.ndarray,
+    strides: np.ndarray,
+    jumps: np.ndarray,
+    weights: np.ndarray,
+    steps: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Centres, normals and areas, by the gradient from each face's owner to the structure beyond it, or to all else."""
+    points, normals, areas = np.empty((len(ways), 3)), np.empty((len(ways), 3)), np.empty(len(ways))
+    for face in range(len(ways)):
+        owner, other, after, axis = flat[inner[face]], flat[outer[face]], max(inner[face], outer[face]), ways[face] // 2
         dz = dy = dx = 0.0
-        for k in range(len(jumps)):
-            label = flat[voxels[face] + jumps[k]]
-            side = -1 if label == owners[face] else int(label == others[face] or others[face] <= 0)
-            dz += side * weights[k, 0]
-            dy += side * weights[k, 1]
-            dx += side * weights[k, 2]
-        slopes[face, 0], slopes[face, 1], slopes[face, 2] = dz, dy, dx
-    return slopes
+        for k in range(jumps.shape[1]):
+            label = flat[np.uint64(after + jumps[axis, k])]
+            side = ((label == other) | (other <= 0)) * (label != owner) - (label == owner)
+            dz, dy, dx = (
+                dz + side * weights[axis, k, 0],
+                dy + side * weights[axis, k, 1],
+                dx + side * weights[axis, k, 2],
+            )
+        if dz * dz + dy * dy + dx * dx < 1e-12:  # noise leaves no normal
+            sign = 1.0 - 2 * (ways[face] % 2)
+            dz, dy, dx = sign * (axis == 0), sign * (axis == 1), sign * (axis == 2)
+        slopes, stretch = (dz, dy, dx), np.sqrt((dz / steps[0]) ** 2 + (dy / steps[1]) ** 2 + (dx / steps[2]) ** 2)
+        areas[face] = steps[0] * steps[1] * steps[2] * stretch * abs(slopes[axis]) / (dz * dz + dy * dy + dx * dx)
+        for k in range(3):
+            place, after = divmod(after, strides[k])
+            points[face, k], normals[face, k] = place - (k == axis) / 2, slopes[k] / (steps[k] * stretch)
+    return points, normals, areas

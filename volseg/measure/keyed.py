@@ -23,6 +23,12 @@ def pairs_of(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return keys >> PAIR_BITS, keys & (1 << PAIR_BITS) - 1
 
 
+def rows_of(arrays: Iterable[np.ndarray], keep: np.ndarray) -> list[np.ndarray]:
+    """The same rows of each, by a mask or by number. `take` is several times as fast as indexing."""
+    rows = np.flatnonzero(keep) if keep.dtype == bool else keep
+    return [values.take(rows, axis=0) for values in arrays]
+
+
 class Keyed(NamedTuple):
     """Rising keys, each once, and a row of values for each."""
 
@@ -33,7 +39,7 @@ class Keyed(NamedTuple):
     def of(cls, keys: np.ndarray, values: np.ndarray, how: np.ufunc = np.add) -> Keyed:
         order = np.argsort(keys, kind="stable")
         starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
-        return cls(keys[order[starts]].astype(np.int64), how.reduceat(values[order], starts))
+        return cls(keys[order[starts]].astype(np.int64), how.reduceat(values.take(order, axis=0), starts))
 
     @classmethod
     def joined(cls, parts: Iterable[Keyed], how: np.ufunc = np.add) -> Keyed:
@@ -46,7 +52,7 @@ class Keyed(NamedTuple):
         return self.keys.nbytes + self.values.nbytes
 
     def where(self, keep: np.ndarray) -> Keyed:
-        return Keyed(self.keys[keep], self.values[keep])
+        return Keyed(*rows_of(self, keep))
 
     def at(self, keys: np.ndarray, missing: float = np.nan) -> np.ndarray:
         values, there = np.full((len(keys), *self.values.shape[1:]), missing, float), np.isin(keys, self.keys)

@@ -9,7 +9,6 @@ import numpy as np
 
 from volseg.core.volume import Box
 from volseg.measure.faces import find_faces
-from volseg.measure.keyed import quantiles
 from volseg.measure.rays import NOISE_BAND, Rays
 from volseg.measure.voxels import UNSEEN, Voxels
 from volseg.workspace.blocks import Workspace, tiles, within
@@ -18,11 +17,18 @@ DEPTHS = np.array([0.5, 1.0, 1.5, 2.25, 3.5])
 """Where the scan is read on either side of a face, in voxels: as deep as the middle of the wall or the gap."""
 EVERY, MOST_SAMPLES, FEWEST_SAMPLES = 11, 300, 5
 """Every so many faces are read, up to so many of a structure in a block. Fewer samples tell no level."""
+ANYWHERE, ROUNDS = 20_000, 3
+"""Samples that suffice for what holds for the whole scan; turns that the blur and the thin walls take."""
+SAMPLING = 1 / 12
+"""The variance that a slope gains by being taken across a voxel."""
 CLEAR = 2.0
 """The least contrast, in spreads of the steadier side, at which grey values show an edge."""
 LABELS_SLOPE = 0.47
 """Of the blurred labels that stand in for a scan."""
-SHARES = (0.25, 0.5, 0.75, 0.1, 0.9)
+WALLS = ((2.65, 2.77, 3.0, 3.3, 4.07, 5.02, 7.0), (0.6, 0.683, 0.79, 0.866, 0.954, 0.988, 1.0))
+"""For a blurred wall: its width at half height, in blurs, and the share of its contrast that it reaches. Thinner walls
+all look alike."""
+SHARES = np.array([0.25, 0.5, 0.75, 0.1, 0.9])
 QUARTILES_APART = 1.349
 """In standard deviations."""
 
@@ -58,55 +64,81 @@ def find_levels(voxels: Voxels, workspace: Workspace) -> Levels:
     if voxels.scan is None or not voxels.count:
         return Levels(np.tile([1.0, 0.0], (len(rows), 1)), np.full(len(rows), np.nan), rows < 0, LABELS_SLOPE)
     parts = workspace.map("Reading grey levels", partial(_samples, voxels), tiles(voxels.grid.shape))
-    owners, inner, outer = map(np.concatenate, zip(*parts, strict=True))
-    inside, outside = _quantiles(owners, inner, rows), _quantiles(owners, outer, rows)
+    owners, samples = map(np.concatenate, zip(*parts, strict=True))
+    found, depths = _quantiles(owners, samples, len(rows)), len(DEPTHS)
+    inside, around, (middle, room) = found[:, :depths], found[:, depths:-2], found[:, -2:, :3].mean(axis=2).T
     # A structure with no open background beside it takes that of the whole scan.
-    anywhere = _deepest(_quantiles(np.zeros_like(owners), outer, rows[:1]))
-    deep, outside = _deepest(inside), np.where(np.isnan(outside[:, -1]), anywhere, outside[:, -1])
+    few = samples[:: 1 + len(samples) // ANYWHERE, depths:-2]
+    anywhere = _deepest(_quantiles(np.zeros(len(few), int), few, 1))
+    deep, outside = _deepest(inside), np.where(np.isnan(around[:, -1]), anywhere, around[:, -1])
     contrasts = np.nan_to_num(inside[..., 1] - outside[:, 1:2])
     peak, level = contrasts[rows, np.abs(contrasts).argmax(axis=1)], deep[:, 1] - outside[:, 1]
     even = np.abs(peak - level) < NOISE_BAND * np.abs(peak)
-    # The middle of a thin structure is a ridge, which most samples miss by a little.
-    ridges = np.nan_to_num(np.where(peak[:, None] > 0, inside[..., 4], inside[..., 3]) - outside[:, 1:2])
-    thin = np.bincount(owners, np.isnan(inner[:, -1]) - 0.5, len(rows)) > 0
-    contrast = np.where(even, np.where(thin, ridges[rows, np.abs(ridges).argmax(axis=1)], level), peak)
+    thin = even & (room < 2 * DEPTHS[-1] - 0.5)
+    contrast = np.where(thin, middle - outside[:, 1], np.where(even, level, peak))
     spreads = np.array([side[:, 2] - side[:, 0] for side in (deep, outside)]) / QUARTILES_APART
     contrast[~(np.abs(contrast) > CLEAR * spreads.min(axis=0))] = np.nan
     # What is not even is a bone, and what fills a joint is the densest of the soft tissues round it.
     densest = np.where(peak > 0, outside[:, 4], outside[:, 3]) - outside[:, 1]
     lift = np.where(~even & (densest / contrast < 0.5), densest, 0)
-    slopes = (inner[:, 0] - outer[:, 0]) / contrast[owners]
-    slope = float(np.median(slopes[slopes > 0])) if (slopes > 0).any() else LABELS_SLOPE
+
+    # The width at half height, wherever the label's threshold lay. The quartiles' mean smooths out whole voxels.
+    first, last = (found[:, [0, depths], :3].mean(axis=2).T - outside[:, 1]) / contrast
+    widths = np.where(thin, room + ((first + last - 1) / (first - last).clip(0.1)).clip(-2, 2), np.nan)
+    reached, slope = _deblurred(owners, (samples[:, 0] - samples[:, depths]) / contrast[owners], widths)
+    contrast /= reached
     sides = np.column_stack([outside[:, 1] + contrast, outside[:, 1] + lift])
     return Levels(sides, np.where(even, spreads[0] / np.abs(contrast), np.nan), ~even & np.isfinite(contrast), slope)
 
 
-def _quantiles(owners: np.ndarray, samples: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """(structures, depths, shares)."""
-    found = []
-    for values in samples.T:
-        known = np.isfinite(values)
-        known &= np.bincount(owners[known], minlength=len(rows))[owners] >= FEWEST_SAMPLES
-        low, span = (float(values[known].min()), 2 * float(np.ptp(values[known]))) if known.any() else (0.0, 0.0)
-        # As one number, a structure and a value sort many times faster.
-        shares, keys = np.modf(np.sort(owners[known] + (values[known] - low).astype(float) / (span or 1)))
-        found.append(low + span * quantiles(keys.astype(int), shares, np.ones(len(keys)), SHARES).at(rows))
-    return np.stack(found, axis=1)
+def _deblurred(owners: np.ndarray, slopes: np.ndarray, widths: np.ndarray) -> tuple[np.ndarray, float]:
+    """The share of its true contrast that each structure reaches, given the widths of the thin ones; and the slope.
+
+    Thick structures tell the blur. If there are none, each of the two is found from the other in turn.
+    """
+    known, reached, slope = np.flatnonzero(slopes > 0), np.ones(len(widths)), LABELS_SLOPE
+    thick = known[np.isnan(widths)[owners[known]]]
+    known = thick if len(thick) >= MOST_SAMPLES / 2 else known
+    known = known[:: 1 + len(known) // ANYWHERE]
+    for _ in range(ROUNDS if len(known) else 0):
+        slope = float(np.median(slopes[known] * reached[owners[known]]))
+        blur = np.sqrt(max(1 / (2 * np.pi * slope**2) - SAMPLING, 0.01))
+        reached = np.nan_to_num(np.interp(widths / blur, *WALLS), nan=1)
+    return reached, slope
+
+
+def _quantiles(owners: np.ndarray, samples: np.ndarray, count: int) -> np.ndarray:
+    """(structures, columns, shares). Structures with about as many samples are sorted as the rows of one array."""
+    found, sizes = np.full((count, samples.shape[1], len(SHARES)), np.nan), np.bincount(owners, minlength=count)
+    order, starts = np.r_[np.argsort(owners, kind="stable"), len(owners)], np.cumsum(sizes) - sizes
+    samples = np.vstack([samples, np.full(samples.shape[1], np.nan, np.float32)])
+    lengths = 2 ** np.ceil(np.log2(sizes.clip(1))).astype(int) * (sizes >= FEWEST_SAMPLES)
+    for length in np.unique(lengths[lengths > 0]):
+        rows, places = np.flatnonzero(lengths == length), np.arange(length)
+        chosen = order.take(np.where(places < sizes[rows, None], starts[rows, None] + places, -1))
+        values = samples.take(chosen, axis=0).swapaxes(1, 2).copy()
+        values.sort()
+        known = (values == values).sum(axis=2, keepdims=True)
+        ranks = np.maximum(np.ceil(known * SHARES).astype(int) - 1, 0)
+        found[rows] = np.where(known >= FEWEST_SAMPLES, np.take_along_axis(values, ranks, 2), np.nan)
+    return found
 
 
 def _deepest(found: np.ndarray) -> np.ndarray:
     return found[np.arange(len(found)), -1 - np.isfinite(found[:, ::-1, 1]).argmax(axis=1)]
 
 
-def _samples(voxels: Voxels, box: Box) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _samples(voxels: Voxels, box: Box) -> tuple[np.ndarray, np.ndarray]:
+    """For some faces: the structure, and the scan at each depth inside, outside and in the middle, and the width."""
     steps, reach = voxels.grid.steps, 2 * DEPTHS[-1]
     wide = voxels.window(box, reach * steps.max())
     labels, grey = voxels.structures(wide), voxels.grey(wide)
     faces = find_faces(labels, within(box, wide), steps, EVERY)
     sizes = np.bincount(faces.owners)[faces.owners]
     faces = faces.where((faces.others != UNSEEN) & (np.random.default_rng(0).random(len(sizes)) * sizes < MOST_SAMPLES))
-    rays, sides = Rays.along(faces.points, faces.normals, steps), []
-    for way, through, behind in ((rays.turned(), faces.owners, faces.others), (rays, 0 * faces.owners, faces.owners)):
-        room = way.run(labels, through, reach, behind)[0]
-        sides.append(np.where(room[:, None] >= 2 * DEPTHS - 0.5, way.profile(grey, DEPTHS), np.nan).astype(np.float32))
-    return faces.owners, sides[0], sides[1]
+    rays = Rays.along(faces.points, faces.normals, steps)
+    solid = np.minimum(rays.turned().run(labels, faces.owners, reach, faces.others)[0], reach)[:, None]
+    clear = rays.run(labels, 0 * faces.owners, reach, faces.owners)[0][:, None]
+    sides = rays.profile(grey, np.r_[-DEPTHS, DEPTHS])
+    sides[np.hstack([room < 2 * DEPTHS - 0.5 for room in (solid, clear)])] = np.nan
+    return faces.owners, np.hstack([sides, rays.profile(grey, -solid / 2), solid], dtype=np.float32)

@@ -9,10 +9,10 @@ import numpy as np
 
 from volseg.core.labelmap import LabelMap
 from volseg.measure import boundary, feret, moments, voids
-from volseg.measure.contacts import Contacts
+from volseg.measure.contacts import CARTILAGE, RESOLVED, Contacts
 from volseg.measure.fibres import fibre_lengths
 from volseg.measure.gaps import narrowest_gaps
-from volseg.measure.keyed import Keyed, are_near, bins_of, quantiles
+from volseg.measure.keyed import Keyed, are_near, bins_of, pairs_of, quantiles, rows_of
 from volseg.measure.levels import Levels, find_levels
 from volseg.measure.thickness import local_thickness
 from volseg.measure.voxels import Voxels
@@ -51,9 +51,8 @@ class Measures:
         return find_levels(self.voxels, self.workspace)
 
     @cached_property
-    def _traced(self) -> tuple[Keyed, np.ndarray]:
-        frames = feret.whitening(self.moments.covariances * np.outer(self.grid.steps, self.grid.steps))
-        return boundary.trace(self.voxels, self.levels, frames, self.workspace)
+    def _facing(self) -> Keyed:
+        return boundary.facing_gaps(self.voxels, self.levels, self.workspace)
 
     @cached_property
     def _areas(self) -> np.ndarray:
@@ -67,22 +66,37 @@ class Measures:
     def cut(self) -> np.ndarray:
         return self._areas[:, 1] > 0
 
-    @property
+    @cached_property
     def ferets(self) -> np.ndarray:
         """The greatest and the least width."""
-        return self._traced[1]
+        return feret.ferets(self.voxels, self.levels, self.moments.covariances, self.workspace)
 
     @cached_property
-    def contacts(self) -> Contacts:
+    def _undipped(self) -> Contacts:
         return boundary.contacts(self.voxels, self.levels, self.workspace)
 
     @cached_property
+    def _hidden_joints(self) -> np.ndarray:
+        """Pairs of bones that show no dip where the voxels are too wide to show the joint that parts them elsewhere."""
+        keys, units = self._undipped.keys, self._undipped.units
+        if not (bones := self.levels.shelled[np.array(pairs_of(keys))].any(axis=0)).any():
+            return keys[:0]
+        joints = self.joint_spaces.at(keys)
+        return keys[bones & (joints != 0) & (np.fmin(joints, CARTILAGE) < RESOLVED * units)]
+
+    @cached_property
+    def contacts(self) -> Contacts:
+        return Contacts(*rows_of(self._undipped, ~np.isin(self._undipped.keys, self._hidden_joints)))
+
+    @cached_property
     def gaps(self) -> Keyed:
-        return narrowest_gaps(self.voxels, self._traced[0], self.contacts.keys, self.workspace)
+        keys, widths, _ = bins_of(self._facing)
+        shown = self._facing.where((widths > 0.1 * self.grid.steps.min()) | ~np.isin(keys, self._hidden_joints))
+        return narrowest_gaps(self.voxels, shown, self.contacts.keys, self.workspace)
 
     @cached_property
     def joint_spaces(self) -> Keyed:
-        keys, medians = quantiles(*bins_of(self._traced[0]), [0.5])
+        keys, medians = quantiles(*bins_of(self._facing), [0.5])
         return self.near(Keyed(keys, medians[:, 0]))
 
     def near(self, gaps: Keyed) -> Keyed:
@@ -106,7 +120,7 @@ class Measures:
 
     @cached_property
     def _gap_map(self) -> Store:
-        return boundary.gap_map(self.voxels, self.levels, self.workspace)
+        return boundary.gap_map(self.voxels, self.levels, self._hidden_joints, self.workspace)
 
     def map(self, name: str) -> Any:
         """Thickness or gap, in voxels of the finest spacing, which half precision holds. 0 is no value."""

@@ -11,6 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from volseg.measure.keyed import rows_of
+from volseg.measure.voxels import UNSEEN
 from volseg.workspace.parallel import kernel
 
 PROFILE = 3.0
@@ -41,7 +43,7 @@ class Rays(NamedTuple):
         return cls(points, directions * units[:, None] / steps, units)
 
     def where(self, keep: np.ndarray) -> Rays:
-        return Rays(*(values[keep] for values in self))
+        return Rays(*rows_of(self, keep))
 
     def moved(self, by: np.ndarray | float) -> Rays:
         return self._replace(points=self.points + np.reshape(by, (-1, 1)) * self.steps)
@@ -61,8 +63,7 @@ class Rays(NamedTuple):
 
     def profile(self, grey: np.ndarray, places: np.ndarray | list[float]) -> np.ndarray:
         """The scan (n, m) at places along each ray: (m,) for all alike, or (n, m)."""
-        places = np.array(np.broadcast_to(places, (len(self.points), np.shape(places)[-1])), float, order="C")
-        return _profile(grey, self.points, self.steps, places)
+        return _profile(grey, self.points, self.steps, np.ascontiguousarray(np.atleast_2d(places), float))
 
     def valley(self, grey: np.ndarray, levels: np.ndarray) -> np.ndarray:
         """How many units ahead or behind the deepest dip between two peaks lies; 0 if there is none."""
@@ -82,6 +83,14 @@ class Rays(NamedTuple):
             total += self._replace(steps=tangents).profile(grey, [-ASIDE, ASIDE]).sum(axis=1)
         return total / ASIDE**2
 
+    def to_edge(
+        self, labels: np.ndarray, grey: np.ndarray, owners: np.ndarray, others: np.ndarray, levels: np.ndarray
+    ) -> np.ndarray:
+        """`edge`, for rays that start between their `owners` and `others`, with `levels` by structure."""
+        solid = self.turned().run(labels, owners, 2 * PROFILE, others)[0]
+        clear = self.run(labels, 0 * owners, 2 * PROFILE, owners)[0]
+        return self.edge(grey, levels.take(owners, axis=0), solid, clear) * (others != UNSEEN)
+
     def edge(self, grey: np.ndarray, levels: np.ndarray, solid: np.ndarray, clear: np.ndarray) -> np.ndarray:
         """How many units ahead the edge lies, for rays that start where a label ends and point away from it.
 
@@ -95,7 +104,26 @@ class Rays(NamedTuple):
         solid, clear
             How far the label reaches back, and the background ahead.
         """
-        return _edges(grey, self.points, self.steps, np.ascontiguousarray(levels), solid, clear)
+        back, ahead = np.minimum(solid / 2, PROFILE), np.minimum(clear / 2, PROFILE)
+        inside, outside = levels.T.astype(np.float32)
+        (full, top), (empty, bottom) = (
+            self._side(grey, -back, inside, outside),
+            self._side(grey, ahead, outside, inside),
+        )
+        step = np.maximum(top + bottom - 1, FAINTEST)
+        shifts = (ahead * (bottom - empty) - back * (top - full)) / step
+        return np.where(step > np.float32(FAINTEST), shifts.clip(-MOST_SHIFT, MOST_SHIFT), 0)
+
+    def _side(
+        self, grey: np.ndarray, lengths: np.ndarray, own: np.ndarray, other: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """One side of an edge, as a share of the way from the `other` level to its `own`: its mean, and its level."""
+        scale, total, peak = 1 / (own - other), np.zeros_like(own), np.full_like(own, -np.inf)
+        for values in self.profile(grey, np.outer((np.arange(SAMPLES) + 0.5) / SAMPLES, lengths).T).T:
+            peak = np.maximum(peak, shares := (values - other) * scale)
+            total += np.maximum(shares, peak - NOISE_BAND / 2)  # what is behind a peak, as marrow is, is no edge
+        typical = (np.abs(peak - 1) < NOISE_BAND) | ((np.abs(lengths) < PROFILE) & (peak < 1))
+        return total / SAMPLES, np.where(typical, 1, peak - NOISE_BAND / 4)
 
 
 @kernel
@@ -123,7 +151,7 @@ def _run(
         while (
             length < reach[ray] and 0 <= z < labels.shape[0] and 0 <= y < labels.shape[1] and 0 <= x < labels.shape[2]
         ):
-            label = labels[z, y, x]
+            label = labels[np.uint64(z), np.uint64(y), np.uint64(x)]
             if label == through[ray]:
                 entered = True
             elif entered or label != behind[ray] or length > 1:
@@ -139,58 +167,26 @@ def _run(
 
 
 @kernel
-def _between(place: float, size: int) -> tuple[int, int, float]:
+def _between(place: float, size: int) -> tuple[np.uint64, np.uint64, np.float32]:
+    """Unsigned, so that no index is checked for counting from the end."""
     place = min(max(place, 0.0), size - 1.0)
-    return int(place), min(int(place) + 1, size - 1), place - int(place)
-
-
-@kernel
-def _sample(grey: np.ndarray, points: np.ndarray, steps: np.ndarray, ray: int, place: float) -> float:
-    z0, z1, dz = _between(points[ray, 0] + place * steps[ray, 0], grey.shape[0])
-    y0, y1, dy = _between(points[ray, 1] + place * steps[ray, 1], grey.shape[1])
-    x0, x1, dx = _between(points[ray, 2] + place * steps[ray, 2], grey.shape[2])
-    a = grey[z0, y0, x0] + dx * (grey[z0, y0, x1] - grey[z0, y0, x0])
-    b = grey[z0, y1, x0] + dx * (grey[z0, y1, x1] - grey[z0, y1, x0])
-    c = grey[z1, y0, x0] + dx * (grey[z1, y0, x1] - grey[z1, y0, x0])
-    d = grey[z1, y1, x0] + dx * (grey[z1, y1, x1] - grey[z1, y1, x0])
-    return (a + dy * (b - a)) * (1 - dz) + (c + dy * (d - c)) * dz
+    return np.uint64(int(place)), np.uint64(min(int(place) + 1, size - 1)), np.float32(place - int(place))
 
 
 @kernel
 def _profile(grey: np.ndarray, points: np.ndarray, steps: np.ndarray, places: np.ndarray) -> np.ndarray:
-    values = np.empty(places.shape)
+    """`places` has a row for each ray, or one for all."""
+    values = np.empty((len(points), places.shape[1]), np.float32)
     for ray in range(len(points)):
         for k in range(places.shape[1]):
-            values[ray, k] = _sample(grey, points, steps, ray, places[ray, k])
+            place = places[min(ray, len(places) - 1), k]
+            z0, z1, dz = _between(points[ray, 0] + place * steps[ray, 0], grey.shape[0])
+            y0, y1, dy = _between(points[ray, 1] + place * steps[ray, 1], grey.shape[1])
+            x0, x1, dx = _between(points[ray, 2] + place * steps[ray, 2], grey.shape[2])
+            a = grey[z0, y0, x0] + dx * (grey[z0, y0, x1] - grey[z0, y0, x0])
+            b = grey[z0, y1, x0] + dx * (grey[z0, y1, x1] - grey[z0, y1, x0])
+            c = grey[z1, y0, x0] + dx * (grey[z1, y0, x1] - grey[z1, y0, x0])
+            d = grey[z1, y1, x0] + dx * (grey[z1, y1, x1] - grey[z1, y1, x0])
+            a, c = a + dy * (b - a), c + dy * (d - c)
+            values[ray, k] = a + dz * (c - a)
     return values
-
-
-@kernel
-def _side(
-    grey: np.ndarray, points: np.ndarray, steps: np.ndarray, ray: int, length: float, own: float, other: float
-) -> tuple[float, float]:
-    """One side of an edge, as a share of the way from the `other` level to its `own`: the mean, and the local level."""
-    total, peak = 0.0, -np.inf
-    for k in range(SAMPLES):
-        share = (_sample(grey, points, steps, ray, length * (k + 0.5) / SAMPLES) - other) / (own - other)
-        peak = max(peak, share)
-        total += max(share, peak - NOISE_BAND / 2)  # what lies behind a peak, as marrow behind cortex, is no edge
-    cut_short = abs(length) < PROFILE and peak < 1
-    return total / SAMPLES, 1.0 if cut_short or abs(peak - 1) < NOISE_BAND else peak - NOISE_BAND / 4
-
-
-@kernel
-def _edges(
-    grey: np.ndarray, points: np.ndarray, steps: np.ndarray, levels: np.ndarray, solid: np.ndarray, clear: np.ndarray
-) -> np.ndarray:
-    shifts = np.zeros(len(points))
-    for ray in range(len(points)):
-        inside, outside = levels[ray, 0], levels[ray, 1]
-        if abs(inside - outside) > 0:
-            back, ahead = min(solid[ray] / 2, PROFILE), min(clear[ray] / 2, PROFILE)
-            full, top = _side(grey, points, steps, ray, -back, inside, outside)
-            empty, bottom = _side(grey, points, steps, ray, ahead, outside, inside)
-            if top + bottom - 1 > FAINTEST:
-                shift = (ahead * (bottom - empty) - back * (top - full)) / (top + bottom - 1)
-                shifts[ray] = min(max(shift, -MOST_SHIFT), MOST_SHIFT)
-    return shifts

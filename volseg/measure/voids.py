@@ -167,9 +167,7 @@ def _surface(
     core[within(box, wide)] = True  # only there is it known what a pocket belongs to
     faces = faces.where(np.isin(faces.owners, owners) & (core.ravel()[faces.outer] | (faces.others == UNSEEN)))
     rays = Rays.along(faces.points, faces.normals, steps)
-    solid = rays.turned().run(labels, faces.owners, 2 * PROFILE, faces.others)[0]
-    clear = rays.run(labels, 0 * faces.owners, 2 * PROFILE, faces.owners)[0]
-    points = rays.moved(rays.edge(grey, levels.sides[faces.owners], solid, clear)).points + corner(wide)
+    points = rays.moved(rays.to_edge(labels, grey, faces.owners, faces.others, levels.sides)).points + corner(wide)
     walls = numbers[pockets.ravel()[faces.outer]]
     first, means = faces.patches(points, np.where(walls < 0, faces.owners, voxels.count + 1 + walls))
     return walls[first], np.column_stack([means * steps, faces.owners[first]])
