@@ -15,6 +15,7 @@ from volseg.cli.plugin import plugin
 from volseg.cli.render import render
 from volseg.cli.segment import segment
 from volseg.cli.streams import escape_what_cannot_be_printed
+from volseg.workspace.memory import reuse_freed
 
 
 class _Commands(click.Group):
@@ -43,6 +44,7 @@ def main() -> None:
     atexit.register(gc.freeze)
     # The work is shared out among threads already, and BLAS's own would spin on the cores that those need.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    reuse_freed()
     escape_what_cannot_be_printed()
 
 

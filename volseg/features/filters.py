@@ -3,6 +3,8 @@
 scipy.ndimage has the same filters, but importing it would add to the start-up of every run.
 """
 
+from functools import lru_cache
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -23,22 +25,33 @@ def reach(sigma: ArrayLike) -> np.ndarray:
 
 
 def smooth(block: np.ndarray, sigma: ArrayLike) -> np.ndarray:
-    """Gaussian blur of a float32 block; `sigma` is in voxels along each axis."""
-    for stride, width, radius in zip(strides(block), np.broadcast_to(sigma, 3), reach(sigma), strict=True):
-        if radius:
-            taps = np.exp(-0.5 * (np.arange(radius + 1) / width) ** 2)
-            taps /= 2 * taps.sum() - taps[0]
-            blurred = np.empty_like(block)
-            _convolve(block.reshape(-1), stride, taps.astype(np.float32), blurred.reshape(-1))
-            block = blurred
-    return block
+    """Gaussian blur of a float32 block; `sigma` is in voxels along each axis. The halo is left as it was."""
+    blurred = np.array(block, np.float32, order="C")
+    _convolve(np.ascontiguousarray(block), *_taps(sigma), blurred, reach(sigma))
+    return blurred
+
+
+def smooth_inside(block: np.ndarray, sigma: ArrayLike) -> np.ndarray:
+    """`smooth`, without the halo."""
+    blurred = np.empty(block.shape - 2 * reach(sigma), np.float32)
+    _convolve(np.ascontiguousarray(block), *_taps(sigma), blurred, np.zeros(3, np.int64))
+    return blurred
 
 
 def smooth_whole(values: np.ndarray, sigma: ArrayLike) -> np.ndarray:
     """`smooth` for an array with no halo: its edge is repeated."""
-    halo = reach(sigma)
-    padded = smooth(np.pad(values.astype(np.float32), halo[:, None], "edge"), sigma)
-    return padded[tuple(slice(h, h + n) for h, n in zip(halo, values.shape, strict=True))]
+    return smooth_inside(np.pad(values.astype(np.float32, order="C"), reach(sigma)[:, None], "edge"), sigma)
+
+
+def _taps(sigma: ArrayLike) -> tuple[np.ndarray, ...]:
+    """For each axis, the Gaussian from its middle outwards."""
+    return _taps_of(*np.broadcast_to(sigma, 3).tolist())
+
+
+@lru_cache
+def _taps_of(*sigmas: float) -> tuple[np.ndarray, ...]:
+    bells = [np.exp(-0.5 * (np.arange(r + 1) / (s or 1)) ** 2) for s, r in zip(sigmas, reach(sigmas), strict=True)]
+    return tuple((bell / (2 * bell.sum() - bell[0])).astype(np.float32) for bell in bells)
 
 
 def gradient_magnitude(block: np.ndarray, steps: np.ndarray) -> np.ndarray:
@@ -56,19 +69,37 @@ def laplacian(block: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _convolve(values: np.ndarray, stride: int, taps: np.ndarray, out: np.ndarray) -> None:
-    margin = (len(taps) - 1) * stride
-    for i in range(min(margin, len(values))):
-        out[i], out[len(out) - 1 - i] = values[i], values[len(out) - 1 - i]
-    for start in range(margin, len(values) - margin, 4096):  # a run that stays in the first cache for every tap
-        run = out[start : min(start + 4096, len(values) - margin)]
-        here, centre = values[start:], taps[0]
-        for i in range(len(run)):
-            run[i] = centre * here[i]
-        for k in range(1, len(taps)):
-            before, after, tap = values[start - k * stride :], values[start + k * stride :], taps[k]
-            for i in range(len(run)):
-                run[i] += tap * (before[i] + after[i])
+def _convolve(
+    block: np.ndarray, along_z: np.ndarray, along_y: np.ndarray, along_x: np.ndarray, out: np.ndarray, at: np.ndarray
+) -> None:
+    """Write what the taps fully cover into `out`, from `at`. A slice stays in the cache for all three axes."""
+    (depth, height, width), values = block.shape, block.reshape(-1)
+    rz, ry, rx = len(along_z) - 1, len(along_y) - 1, len(along_x) - 1
+    one, other = np.empty(height * width, np.float32), np.empty(height * width, np.float32)
+    for z in range(rz, depth - rz if height > 2 * ry and width > 2 * rx else 0):
+        _convolve_run(values, z * len(one), len(one), along_z, one)
+        _convolve_run(one, ry * width, width, along_y, other[: (height - 2 * ry) * width])
+        _convolve_run(other, rx, 1, along_x, one[: (height - 2 * ry) * width - 2 * rx])
+        for y in range(height - 2 * ry):
+            row, done = out[at[0] + z - rz, at[1] + y, at[2] :], one[y * width :]
+            for x in range(width - 2 * rx):
+                row[x] = done[x]
+
+
+@kernel
+def _convolve_run(values: np.ndarray, start: int, stride: int, taps: np.ndarray, out: np.ndarray) -> None:
+    here, centre = values[start:], taps[0]
+    if len(taps) == 1:
+        for i in range(len(out)):
+            out[i] = here[i]
+    for k in range(1, len(taps)):
+        before, after, tap = values[start - k * stride :], values[start + k * stride :], taps[k]
+        if k == 1:
+            for i in range(len(out)):
+                out[i] = centre * here[i] + tap * (before[i] + after[i])
+        else:
+            for i in range(len(out)):
+                out[i] += tap * (before[i] + after[i])
 
 
 @kernel

@@ -76,5 +76,4 @@ def extract(volume: Volume, box: Box | None = None, smoothing: float = SMOOTHING
 def smoothed(volume: Volume, box: Box, smoothing: float = SMOOTHING) -> np.ndarray:
     """The intensities alone."""
     sigma = smoothing / volume.grid.aspect
-    outer = grown(box, filters.reach(sigma))
-    return np.ascontiguousarray(filters.smooth(read(volume.array, outer, np.float32), sigma)[within(box, outer)])
+    return filters.smooth_inside(read(volume.array, grown(box, filters.reach(sigma)), np.float32), sigma)

@@ -9,7 +9,7 @@ import numpy as np
 from volseg.core.volume import Box, Grid
 from volseg.features import filters
 from volseg.separate.depth import in_voxels
-from volseg.workspace.blocks import Store, grown, read, within
+from volseg.workspace.blocks import Store, grown, read
 
 DEPTH_SMOOTHING = 0.8
 """In voxels: evens out the steps of a distance between voxel centres, each of which would be a maximum."""
@@ -42,5 +42,5 @@ def deep_and_pure(fields: Fields, grid: Grid, depth_power: float, box: Box) -> n
     """The density of samples: high deep inside an even region, low at edges, necks and seams."""
     sigma = DEPTH_SMOOTHING / grid.aspect
     wide = grown(box, filters.reach(sigma))
-    depth = filters.smooth(in_voxels(read(fields.depth, wide)), sigma)[within(box, wide)]
+    depth = filters.smooth_inside(in_voxels(read(fields.depth, wide)), sigma)
     return (depth if depth_power == 1 else depth**depth_power) * read(fields.purity, box)

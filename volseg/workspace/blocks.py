@@ -122,10 +122,17 @@ def whole(shape: Sequence[int]) -> Box:
 def read(store: Store, box: Box, dtype: DTypeLike | None = None, beyond: Any = "edge") -> np.ndarray:
     """A contiguous copy of a box. Past the scan, the edge is repeated, or with "constant" there are zeros."""
     inside = overlap(box, whole(store.shape))
-    values = np.array(store[inside], dtype, order="C")
     if inside == box:
-        return values
-    return np.pad(values, [(i.start - s.start, s.stop - i.stop) for i, s in zip(inside, box, strict=True)], beyond)
+        return np.array(store[box], dtype, order="C")
+    found, part = np.asarray(store[inside]), within(inside, box)
+    values = np.empty(extent(box), dtype or found.dtype)
+    values[part] = found
+    for axis, span in enumerate(part):  # as np.pad, without its second copy
+        along = values.swapaxes(0, axis)
+        along[: span.start], along[span.stop :] = (
+            (along[span.start], along[span.stop - 1]) if beyond == "edge" else (0, 0)
+        )
+    return values
 
 
 def slices(array: Store, axis: int, start: int, count: int = 1) -> np.ndarray:

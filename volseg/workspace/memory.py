@@ -19,6 +19,7 @@ LIBRARY_BYTES = 400e6
 """What libraries and the threads' blocks add to a small process."""
 FRUGAL = 2e9
 """Bytes. Where the user has chosen a chunked format, work that needs more is done on disk even if it would fit."""
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 CGROUPS = Path("/sys/fs/cgroup")
 MEMBERSHIP = Path("/proc/self/cgroup")
 CGROUP_FILES = {
@@ -90,11 +91,25 @@ def suits(shape: Sequence[int], itemsize: int, frugal: bool) -> bool:
     return needed < TRIFLE or fits(needed + LIBRARY_BYTES)
 
 
+def reuse_freed() -> None:
+    """For a process that is ours: keep a block's arrays for the next block, where glibc would map them anew."""
+    for setting, size in ((M_MMAP_THRESHOLD, 32 << 20), (M_TRIM_THRESHOLD, 128 << 20)):
+        _glibc("mallopt", setting, size)
+
+
 def give_back() -> None:
     """Return freed memory to the system. glibc otherwise keeps each thread's largest temporaries for good."""
     if sys.platform == "linux":
+        import resource
+
+        if 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss > LIBRARY_BYTES:
+            _glibc("malloc_trim", 0)
+
+
+def _glibc(function: str, *arguments: int) -> None:
+    if sys.platform == "linux":
         with suppress(AttributeError):  # other C libraries have no such call, and no such habit
-            ctypes.CDLL(None).malloc_trim(0)
+            getattr(ctypes.CDLL(None), function)(*arguments)
 
 
 def gigabytes(size: float) -> str:
