@@ -160,11 +160,7 @@ def segment(
         cuts, level = refit(level or 0.0, structures)
         run = replace(run, refit=refit)
     else:
-        # A seed in no structure says that the evidence has missed one, so intensity alone is asked for its body.
-        plain = EvenMaterials(found.volume, found.materials, found.prior.smoothing)
-        rising = len(found.materials) > 1 and (np.diff(plain.levels) > 0).all()
-        second_opinion = plain if rising and not isinstance(found, EvenMaterials) else None
-        cuts = Cuts(replace(separate(scope, workspace), second_opinion=second_opinion), smallest)
+        cuts = Cuts(separate(scope, workspace), smallest)
         run = replace(run, namer=Namer(cuts, workspace))
     result = Segmentation(run, cuts.with_seeds(priors), replace(priors, level=float(level or 0.0)))
     return result if structures in (None, len(result)) else result.at(structures)

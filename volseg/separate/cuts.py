@@ -49,7 +49,8 @@ class Cuts:
         if seeds:
             number = {name: k for k, name in enumerate(self.names)}
             numbers = np.array([number[seed.name] for seed in points])
-            separation, basin_names = apply_seeds(separation, seeds.voxels(separation.grid), numbers, 0)
+            kept = self.unseeded.hierarchy.kept
+            separation, basin_names = apply_seeds(separation, seeds.voxels(separation.grid), numbers, 0, kept)
         self.separation = separation
         graph = separation.graph
         if seeds and separation.joinable:

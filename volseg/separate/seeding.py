@@ -2,26 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from volseg.cluster.joining import UNNAMED
-from volseg.core.volume import Box, Volume
-from volseg.evidence.protocol import Cues, Evidence, Material, Prior
+from volseg.core.volume import Box
 from volseg.separate.basins import NEIGHBOURS, Basins, Patch
+from volseg.separate.claims import claim
 from volseg.separate.depth import find_depth, in_voxels
 from volseg.separate.fields import Fields
-from volseg.separate.graph import Piece, assemble, piece_of
-from volseg.separate.hierarchy import SPECK, arrange
+from volseg.separate.graph import INTENSITY, VOXELS, Piece, assemble, piece_of
 from volseg.separate.scope import Region, Scope
-from volseg.separate.separation import Separation, separate
+from volseg.separate.separation import Separation
 from volseg.separate.similarity import within_body
+from volseg.separate.tissue import tissue_at
 from volseg.workspace.blocks import Workspace, bounds, corner, extent, grown, overlap, read, whole, within
 
-CLAIM_REACHES = (24, 48, 96)
-"""Voxels round a seed in which a structure that was left out is sought, in turn, until it fits."""
+MOST_CLAIMS = 8
+"""For one name. More points than this, none touching, are a stroke too."""
+GROWTH = 3
+"""A further seed adds at most so many times what the seeds of its name lie in. More is taken for a leak."""
+BLURRED = 0.1
+"""The share of a structure's contrast from which a voxel beside it counts as its edge."""
 SURFACE = 2.0
 """Voxels of depth within which a path costs the same, so that a click on a surface is no worse than one under it."""
 DEPTH_HALO = 12
@@ -29,7 +32,7 @@ DEPTH_HALO = 12
 
 
 def apply_seeds(
-    separation: Separation, voxels: np.ndarray, names: np.ndarray, removing: int
+    separation: Separation, voxels: np.ndarray, names: np.ndarray, removing: int, kept: np.ndarray
 ) -> tuple[Separation, np.ndarray]:
     """A separation in which every seed lies in a basin with no other name, and the name of each basin.
 
@@ -40,19 +43,20 @@ def apply_seeds(
         The number of each seed's name.
     removing
         The number of the name that removes: its seeds claim nothing.
+    kept
+        Which basins are part of a structure without seeds.
     """
     voxels, names = _with_near_misses(separation, voxels, names)
     basins = separation.basins.at(voxels)
     found = np.isin(names, names[basins > 0])
     # Names that have a structure go first, so that no claim takes their voxels.
     for name in dict.fromkeys(np.r_[names[(basins == 0) & found], names[~found]].tolist()):
-        if name == removing:
-            continue
-        own = voxels[names == name]
-        if not separation.basins.at(own).any():
-            separation = _claim(separation, own[0])
-        if not (held := separation.basins.at(own)).all():
-            separation = _paint(separation, own[held == 0], separation.graph.materials[held.max()])
+        if name != removing:
+            taken = np.pad(kept, (0, len(separation.graph.sums) - len(kept)), constant_values=True)
+            taken[separation.basins.at(voxels[names != name])] = True
+            taken[0] = False
+            separation, more = _with_claims(separation, voxels[names == name], taken)
+            voxels, names = np.r_[voxels, more], np.r_[names, np.full(len(more), name)]
 
     basins = separation.basins.at(voxels)
     holders, counts = np.unique(np.unique(np.column_stack([basins, names]), axis=0)[:, 0], return_counts=True)
@@ -74,7 +78,53 @@ def _with_near_misses(separation: Separation, voxels: np.ndarray, names: np.ndar
     rows, nearest = np.arange(len(near)), (near > 0).argmax(axis=1)
     hit, first = np.unique(near[rows, nearest], return_index=True)
     first = first[(hit > 0) & ~np.isin(hit, basins)]
+    first = first[[_is_on_edge(separation, voxels[basins == 0][k], steps[nearest[k]]) for k in first]]
     return np.r_[voxels, around[first, nearest[first]]], np.r_[names, names[basins == 0][first]]
+
+
+def _is_on_edge(separation: Separation, voxel: np.ndarray, inwards: np.ndarray) -> bool:
+    """Whether a voxel lies in the blur of the structure beside it, or in the background: not in a tissue of its own."""
+    evidence = separation.scope.evidence
+    values = read(evidence.volume.array, grown(bounds(voxel[None]), 4), np.float64)
+    far, outer, own, *inner = values[tuple((4 + np.outer((-4, -2, 0, 1, 2), inwards)).T)]
+    inside, noise = max(inner, key=lambda value: abs(value - outer)), np.median(np.abs(np.diff(values)))
+    blurred = abs(own - inside) <= max((1 - BLURRED) * min(abs(outer - inside), abs(far - inside)), noise)
+    return bool(blurred or abs(own - evidence.materials[0].level) < BLURRED * abs(inside - evidence.materials[0].level))
+
+
+def _with_claims(separation: Separation, voxels: np.ndarray, taken: np.ndarray) -> tuple[Separation, np.ndarray]:
+    """Give the seeds of one name that lie in no structure their bodies, outside the basins that are `taken`.
+
+    Once a name has a body, a further seed may be a slip, so it adds only a modest one with edges, of the same tissue.
+    Returns also a voxel in each basin that the bodies have swept up.
+    """
+    swept, basins = [voxels[:0]], separation.basins.at(voxels)
+    home, clicks = np.unique(basins[basins > 0]), voxels[(basins == 0) & _lone(voxels)]
+    for voxel in (clicks if len(clicks) or len(home) else voxels[[len(voxels) // 2]])[:MOST_CLAIMS]:
+        if separation.basins.at(voxel[None]).item():
+            continue
+        tissue, own = tissue_at(separation.scope, voxel), separation.graph.sums[home].sum(axis=0)
+        if len(home) and not tissue.includes(separation.graph.materials[home], own[INTENSITY] / own[VOXELS]):
+            continue
+        box, body, closed = claim(
+            separation, voxel, tissue, np.pad(~taken, (0, len(separation.graph.sums) - len(taken)))
+        )
+        if not len(home) or (closed and body.sum() <= GROWTH * own[VOXELS]):
+            under = separation.basins.read(box)
+            covered = np.setdiff1d(under[body], 0)
+            separation = _patched(separation, box, (body & (under == 0)).astype(np.int32), voxel[None], tissue.material)
+            home = np.r_[home, covered, len(separation.graph.sums) - 1]
+            swept.append(separation.basins.peaks[covered])
+    if not (held := separation.basins.at(voxels)).all():
+        separation = _paint(separation, voxels[held == 0], separation.graph.materials[held.max()])
+    return separation, np.concatenate(swept)
+
+
+def _lone(voxels: np.ndarray) -> np.ndarray:
+    """Which seeds touch no other, and so are no stroke."""
+    shape = voxels.max(axis=0) + 3
+    flat, steps = np.ravel_multi_index(tuple(voxels.T + 1), shape), NEIGHBOURS @ [shape[1] * shape[2], shape[2], 1]
+    return ~np.any([np.isin(flat + step, flat) for step in steps], axis=0)
 
 
 def _divide(separation: Separation, basin: int, voxels: np.ndarray, names: np.ndarray) -> Separation:
@@ -104,46 +154,6 @@ def _paint(separation: Separation, voxels: np.ndarray, material: int) -> Separat
         patch[tuple((near - corner(box)).T)] = 1
         separation = _patched(separation, box, patch, near[:1], material)
     return separation
-
-
-@dataclass(frozen=True, eq=False)
-class _Cropped:
-    """The evidence for a box, as if that were the whole scan."""
-
-    evidence: Evidence
-    start: list[int]
-    volume: Volume
-    materials: Sequence[Material]
-    prior: Prior
-
-    def cues(self, box: Box, wanted: tuple[int, ...]) -> Cues:
-        return self.evidence.cues(
-            tuple(slice(s.start + k, s.stop + k) for s, k in zip(box, self.start, strict=True)), wanted
-        )
-
-
-def _claim(separation: Separation, voxel: np.ndarray) -> Separation:
-    """Separate the material that a seed lies in, round that seed, and keep the body that holds it."""
-    evidence, grid = separation.second_opinion or separation.scope.evidence, separation.grid
-    material = int(Scope(evidence, ()).materials(spot := bounds(voxel[None])).item())
-    for reach in CLAIM_REACHES:
-        box = overlap(grown(spot, np.ceil(reach / grid.aspect).astype(int)), whole(grid.shape))
-        crop = Volume(read(evidence.volume.array, box), grid.crop(box))
-        cropped = _Cropped(evidence, corner(box).tolist(), crop, evidence.materials, evidence.prior)
-        scope = Scope(cropped, (material,), Region(separation.basins.read(box) == 0), separation.scope.weights)
-        near = separate(scope, Workspace())
-        basin = near.basins.at((voxel - corner(box))[None]).item()
-        names = np.where(np.arange(len(near.graph.sums)) == basin, 0, UNNAMED)
-        tree = arrange(near.graph, scope, SPECK, names).tree
-        body = (groups := tree.cut(tree.joins_at(0.0))) == groups[basin]
-        body[0] = False
-        patch = near.basins.read(whole(extent(box)), body.astype(np.int32))
-        patch[within(spot, box)] = 1
-        found = grown(bounds(np.argwhere(patch) + corner(box)), 1)
-        if overlap(found, box) == overlap(found, whole(grid.shape)):
-            break
-    found = overlap(found, box)
-    return _patched(separation, found, patch[within(found, box)], voxel[None], material)
 
 
 def _patched(

@@ -8,7 +8,6 @@ from functools import partial
 import numpy as np
 
 from volseg.core.volume import Box, Grid
-from volseg.evidence.protocol import Evidence
 from volseg.features.samples import smoothed
 from volseg.separate.basins import Basins, find_basins
 from volseg.separate.depth import find_depth
@@ -26,15 +25,12 @@ class Separation:
     ----------
     joinable
         If false, each basin is a structure as it is.
-    second_opinion
-        The evidence by which a seed that lies in no structure finds its body, if not the scope's.
     """
 
     scope: Scope
     basins: Basins
     graph: Graph
     joinable: bool = True
-    second_opinion: Evidence | None = None
     _materials: list[Store] = field(default_factory=list, repr=False)
 
     @property
