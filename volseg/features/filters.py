@@ -27,14 +27,14 @@ def reach(sigma: ArrayLike) -> np.ndarray:
 def smooth(block: np.ndarray, sigma: ArrayLike) -> np.ndarray:
     """Gaussian blur of a float32 block; `sigma` is in voxels along each axis. The halo is left as it was."""
     blurred = np.array(block, np.float32, order="C")
-    _convolve(np.ascontiguousarray(block), *_taps(sigma), blurred, reach(sigma))
+    _convolve(np.ascontiguousarray(block), _taps(sigma), blurred, reach(sigma))
     return blurred
 
 
 def smooth_inside(block: np.ndarray, sigma: ArrayLike) -> np.ndarray:
     """`smooth`, without the halo."""
     blurred = np.empty(block.shape - 2 * reach(sigma), np.float32)
-    _convolve(np.ascontiguousarray(block), *_taps(sigma), blurred, np.zeros(3, np.int64))
+    _convolve(np.ascontiguousarray(block), _taps(sigma), blurred, np.zeros(3, np.int64))
     return blurred
 
 
@@ -69,11 +69,10 @@ def laplacian(block: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _convolve(
-    block: np.ndarray, along_z: np.ndarray, along_y: np.ndarray, along_x: np.ndarray, out: np.ndarray, at: np.ndarray
-) -> None:
+def _convolve(block: np.ndarray, taps: tuple[np.ndarray, ...], out: np.ndarray, at: np.ndarray) -> None:
     """Write what the taps fully cover into `out`, from `at`. A slice stays in the cache for all three axes."""
     (depth, height, width), values = block.shape, block.reshape(-1)
+    along_z, along_y, along_x = taps
     rz, ry, rx = len(along_z) - 1, len(along_y) - 1, len(along_x) - 1
     one, other = np.empty(height * width, np.float32), np.empty(height * width, np.float32)
     for z in range(rz, depth - rz if height > 2 * ry and width > 2 * rx else 0):
