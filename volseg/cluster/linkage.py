@@ -8,6 +8,15 @@ MEETING_TIME, NECK, OBSERVED = range(3)
 """The rules: for point sets, for bodies on a grid, and for links that carry their level."""
 SPECKS_FIRST = 100.0
 """Bodies too small to have a shape join this many levels earlier: before any others."""
+TURN, SAME_WAY, UNSURE = 2.0, 0.11, 0.9
+"""Oriented bodies join later by so many levels times log(1 + the squared sine of their angle, over what is allowed):
+the second number, and the third over the sureness of each."""
+SWELLING = 2.6
+"""And by so many for each e-fold by which their ellipsoid outgrows the two of their own. In line, it does not."""
+WIDE_CONTACT = 0.7
+"""A contact wider than the section counts for this much less: tows and plates lie face to face."""
+BENT = 0.7
+"""However they are bent, they join at most so many levels after the contact that goes straight ahead would."""
 
 
 @kernel
@@ -20,11 +29,56 @@ def meeting_time(a: np.ndarray, b: np.ndarray, link: np.ndarray) -> float:
 def neck(a: np.ndarray, b: np.ndarray, link: np.ndarray) -> float:
     """Log of the thinner body's section over the contact: about 0 or less inside one body, far more at a neck.
 
-    A body's sums are its mass, its moments z, y, x, zz, yy, xx, zy, zx, yx, and its size in specks.
+    A body's sums are its mass, its moments z, y, x, zz, yy, xx, zy, zx, yx, and its size in specks. If any are
+    oriented, the six sums of its direction's square and their sureness follow, and link 1 is what goes straight ahead.
     """
     z, y, x = a[1] / a[0] - b[1] / b[0], a[2] / a[0] - b[2] / b[0], a[3] / a[0] - b[3] / b[0]
-    level = np.log(min(_section(a, z, y, x), _section(b, z, y, x)) / link[0])
+    section = min(_section(a, z, y, x), _section(b, z, y, x))
+    level = np.log(section / link[0])
+    if len(a) > 11 and min(a[17], b[17]) > 0:
+        level = min(_oriented_neck(a, b, z, y, x, link[0]), BENT + max(np.log(section / link[1]), 0.0))
     return level - SPECKS_FIRST if min(a[10], b[10]) < 1 else level
+
+
+@kernel
+def _oriented_neck(a: np.ndarray, b: np.ndarray, z: float, y: float, x: float, link: float) -> float:
+    """Long bodies may lie side by side wherever their centres are, so sections are taken in the plane that parts them
+    best, which is Fisher's discriminant."""
+    p, q = _covariance(a, a), _covariance(b, b)
+    z, y, x = _adjugate((p[0] + q[0], p[1] + q[1], p[2] + q[2], p[3] + q[3], p[4] + q[4], p[5] + q[5]), z, y, x)
+    level = np.log(min(_section(a, z, y, x), _section(b, z, y, x)) / link)
+
+    weight_a, weight_b, squared_sine = a[11] + a[12] + a[13] + 1e-9, b[11] + b[12] + b[13] + 1e-9, 0.0
+    for k in range(11, 17):
+        squared_sine += (a[k] / weight_a - b[k] / weight_b) ** 2 * (0.5 if k < 14 else 1.0)
+    turn = np.log(1 + squared_sine / (SAME_WAY + UNSURE / a[17] + UNSURE / b[17]))
+    swelling = np.log(_ellipsoid(_covariance(a, b)) / (_ellipsoid(p) + _ellipsoid(q)))
+    return max(level, WIDE_CONTACT * level) + TURN * turn + SWELLING * swelling
+
+
+@kernel
+def _ellipsoid(covariance: tuple[float, ...]) -> float:
+    """The root of the determinant."""
+    return np.sqrt(_adjugate(covariance, covariance[0], covariance[3], covariance[4])[0])
+
+
+@kernel
+def _covariance(a: np.ndarray, b: np.ndarray) -> tuple[float, ...]:
+    """Of two bodies as one, or of one that is given twice. A voxel's own keeps it from being singular."""
+    per_mass, own = 1 / (a[0] + b[0]), 0.3
+    z, y, x = (a[1] + b[1]) * per_mass, (a[2] + b[2]) * per_mass, (a[3] + b[3]) * per_mass
+    zz, yy, xx = (a[4] + b[4]) * per_mass - z * z, (a[5] + b[5]) * per_mass - y * y, (a[6] + b[6]) * per_mass - x * x
+    zy, zx, yx = (a[7] + b[7]) * per_mass - z * y, (a[8] + b[8]) * per_mass - z * x, (a[9] + b[9]) * per_mass - y * x
+    return zz + own, yy + own, xx + own, zy, zx, yx
+
+
+@kernel
+def _adjugate(matrix: tuple[float, ...], z: float, y: float, x: float) -> tuple[float, ...]:
+    """A symmetric matrix's inverse times its determinant, applied to a vector."""
+    zz, yy, xx, zy, zx, yx = matrix
+    kj, ki, ji = zx * yx - zy * xx, zy * yx - yy * zx, zy * zx - zz * yx
+    k, j, i = yy * xx - yx * yx, zz * xx - zx * zx, zz * yy - zy * zy
+    return k * z + kj * y + ki * x, kj * z + j * y + ji * x, ki * z + ji * y + i * x
 
 
 @kernel

@@ -91,6 +91,8 @@ class Prior:
     smoothing, contrast
         For the intensity and the gradient of a sample: the blur in voxels, and the difference that counts as 1. By
         default that is the least step between two materials; with `inf`, the two count for nothing.
+    oriented
+        Whether bodies may be fibres, tows or plates. Those that prove to be are followed along their direction.
     """
 
     cut: float = 2.0
@@ -102,6 +104,7 @@ class Prior:
     sheet: float = 0.8
     smoothing: float = SMOOTHING
     contrast: float | None = None
+    oriented: bool = False
 
     def foreign(self, bodies: Bodies) -> np.ndarray:
         """Which bodies are no structure, nor part of one. So is the air round it all, when pores are separated."""

@@ -6,13 +6,13 @@ The gradient is zero in the middle of a narrow gap, but the curvature across it 
 from __future__ import annotations
 
 from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from volseg.core.volume import Box
 from volseg.features import filters
-from volseg.workspace.blocks import corner, extent, grown, whole, within
+from volseg.workspace.blocks import corner, extent, grown, within
 from volseg.workspace.parallel import kernel
 
 BLUNTEST_CREASE = 0.28
@@ -98,9 +98,9 @@ def spread(
     votes: np.ndarray,
     aspect: np.ndarray,
     length: float,
-    beside: float = 0,
-    core: Box | None = None,
-) -> Any:
+    beside: float,
+    core: Box,
+) -> list[np.ndarray]:
     """Let each valley vote along a fan of rays in its own plane, the way that it closes.
 
     An endless sheet of votes of 1 sums to about 1.
@@ -108,28 +108,23 @@ def spread(
     Parameters
     ----------
     votes
-        If complex, two tallies at the cost of one walk along each ray. They come back as two arrays.
+        Complex: two tallies at the cost of one walk along each ray. They come back as two arrays, for the `core`.
     beside
-        If given, rays end where a voting valley lies across their way, so many voxels to one side: there the gap turns
-        a corner, as from a shoulder along a shaft.
-    core
-        The part of the block that is wanted, if not all.
+        Rays end where a voting valley lies across their way, so many voxels to one side: there the gap turns a corner,
+        as from a shoulder along a shaft.
     """
-    sigma, voting, twice = SEAM_SMOOTHING / aspect, votes != 0, np.iscomplexobj(votes)
-    part = grown(core, filters.reach(sigma)) if core else whole(intensity.shape)
-    seams = np.zeros(extent(part), np.complex64 if twice else np.float32)
+    sigma, voting = SEAM_SMOOTHING / aspect, votes != 0
+    part = grown(core, filters.reach(sigma))
+    seams = np.zeros(extent(part), np.complex64)
     if voting.any():
-        voxels, voters = valleys.voxels[voting], np.zeros(intensity.size if beside else 0, np.int32)
+        voxels, voters = valleys.voxels[voting], np.zeros(intensity.size, np.int32)
         normals = valleys.normals[voting]
-        if beside:
-            voters[voxels] = np.arange(1, len(voxels) + 1)
+        voters[voxels] = np.arange(1, len(voxels) + 1)
         taper = (1 - (np.arange(int(length)) / length) ** 2) * 1.5 / (length * len(FAN))
         rays = taper.astype(np.float32), np.column_stack([np.cos(FAN), np.sin(FAN)]), float(beside)
         _vote(intensity, voxels, normals, votes[voting].astype(seams.dtype), aspect, *rays, voters, corner(part), seams)
-    tallies = [seams.real, seams.imag] if twice else [seams]
-    blurred = [filters.smooth(np.ascontiguousarray(tally), sigma * voting.any()) for tally in tallies]
-    blurred = [tally[within(core, part)] for tally in blurred] if core else blurred
-    return blurred if twice else blurred[0]
+    tallies = np.ascontiguousarray(seams.real), np.ascontiguousarray(seams.imag)
+    return [filters.smooth(tally, sigma * voting.any())[within(core, part)] for tally in tallies]
 
 
 @kernel
@@ -255,7 +250,7 @@ def _vote(
         bz, by, bx = _along(intensity, k, j, i, normals[row], aspect)
         az, ay, ax = by * nx - bx * ny, bx * nz - bz * nx, bz * ny - by * nz  # into the contact
         vote, reach, step = votes[row], len(taper), 0
-        while beside and step < reach:
+        while step < reach:
             for side in (-beside, beside):
                 z, y = k + 0.5 + (step * az + side * nz) * sz, j + 0.5 + (step * ay + side * ny) * sy
                 x = i + 0.5 + (step * ax + side * nx) * sx

@@ -11,7 +11,8 @@ import numpy as np
 from volseg.cluster.joining import UNNAMED
 from volseg.core.volume import Box, Volume
 from volseg.evidence.protocol import Cues, Material, Prior
-from volseg.separate.hierarchy import SPECK, arrange
+from volseg.separate.graph import SPECK
+from volseg.separate.hierarchy import arrange
 from volseg.separate.scope import Region, Scope
 from volseg.separate.separation import Separation, separate
 from volseg.separate.tissue import REACHES, Tissue, mended

@@ -8,8 +8,8 @@ import numpy as np
 
 from volseg.cluster.joining import UNNAMED
 from volseg.core.seeds import BACKGROUND, Seeds
-from volseg.separate.graph import VOXELS, Graph
-from volseg.separate.hierarchy import SPECK, TOLERANCE, Hierarchy, arrange, unjoined
+from volseg.separate.graph import SPECK, VOXELS, Graph
+from volseg.separate.hierarchy import TOLERANCE, Hierarchy, arrange, unjoined
 from volseg.separate.seeding import apply_seeds
 from volseg.separate.separation import Separation
 from volseg.separate.specks import without_speck_links

@@ -22,10 +22,14 @@ from volseg.workspace.parallel import kernel
 
 MASS, VOXELS, DEPTH, INTENSITY, PURITY, PROBABILITY, PHASE = 0, 10, 11, 12, 13, 14, 15
 """Columns of `Graph.sums`. The nine after the mass are its moments; the others are plain sums over voxels."""
-HIDDEN, COLUMNS = 16, 17
+HIDDEN = 16
 """The voxels that count for the shape of a body, but get no label."""
-WEIGHT, AREA = 0, 1
+TENSOR, SURENESS, COLUMNS = slice(17, 23), 23, 24
+"""The structure tensor. In an oriented basin it is the square of its direction, and the sureness of that is above 0."""
+WEIGHT, AHEAD, AREA = range(3)
 """Columns of `Graph.links`."""
+SPECK = 30
+"""Voxels below which a body has no shape to judge."""
 
 
 class Graph(NamedTuple):
@@ -38,8 +42,8 @@ class Graph(NamedTuple):
         The least index of each basin, and the negated greatest, so that one minimum joins two boxes.
     pairs : (m, 2)
         Basins that touch, also across materials, the lower number first.
-    links : (m, 2)
-        The summed similarity and the area of each contact.
+    links : (m, 3)
+        The summed similarity of each contact, the part of it that goes straight ahead in oriented bodies, and its area.
     """
 
     sums: np.ndarray
@@ -54,6 +58,12 @@ class Graph(NamedTuple):
     @property
     def labelled(self) -> np.ndarray:
         return self.sums[:, VOXELS] - self.sums[:, HIDDEN]
+
+    def nodes(self, speck: int) -> np.ndarray:
+        """The sums that the rule of necks reads."""
+        oriented = self.sums[:, [SURENESS]] > 0
+        directions = [self.sums[:, TENSOR.start :] * oriented] if oriented.any() else []
+        return np.column_stack([self.sums[:, :VOXELS], self.sums[:, VOXELS] / speck, *directions])
 
     def bodies(self, groups: np.ndarray, voxel_volume: float) -> Bodies:
         """What groups of basins, numbered from 0, are like."""
@@ -115,7 +125,7 @@ def piece_of(scope: Scope, box: Box, basins: np.ndarray, rows: np.ndarray, field
     sums = np.zeros((len(basins), COLUMNS))
     boxes = np.full((len(basins), 6), np.iinfo(np.int32).max, np.int32)
     if not rows.any():
-        return Piece(basins[:0], sums[:0], boxes[:0], np.zeros((0, 2), np.int32), np.zeros((0, 2), np.float32))
+        return Piece(basins[:0], sums[:0], boxes[:0], np.zeros((0, 2), np.int32), np.zeros((0, 3), np.float32))
     grid, (phase, purity, probability, depth) = scope.grid, map(np.asarray, fields)
     phase = phase & ~IN_SEAM
     samples = extract(
@@ -124,6 +134,8 @@ def piece_of(scope: Scope, box: Box, basins: np.ndarray, rows: np.ndarray, field
     root = in_voxels(depth)
     mass = similarity.within_body(root, purity, scope.weights)
     _add_voxels(rows, mass, root, samples.intensity, purity, probability, phase, corner(box), grid.aspect, sums, boxes)
+    if scope.oriented:
+        sums[:, TENSOR] = samples.structure_tensors(rows[:-1, :-1, :-1], len(basins), scope.step)
 
     core = np.zeros(rows.shape, bool)
     core[:-1, :-1, :-1] = rows[:-1, :-1, :-1] > 0
@@ -133,7 +145,9 @@ def piece_of(scope: Scope, box: Box, basins: np.ndarray, rows: np.ndarray, field
     first = np.concatenate(faces)
     second, areas = first + strides[axes], (grid.aspect.prod() / grid.aspect)[axes]
     alike = similarity.across_faces(first, second, samples, mass, scope.weights, scope.contrast)
-    pairs, links = add_links(np.column_stack([flat[first], flat[second]]), np.column_stack([areas * alike, areas]))
+    pairs, links = add_links(
+        np.column_stack([flat[first], flat[second]]), np.column_stack([areas * alike, 0 * areas, areas])
+    )
     seen = sums[:, VOXELS] > 0
     return Piece(basins[seen], sums[seen], boxes[seen], basins[pairs], links)
 

@@ -11,11 +11,10 @@ from volseg.cluster.linkage import NECK, OBSERVED, SPECKS_FIRST
 from volseg.cluster.survival import longest_survivals
 from volseg.cluster.tree import MergeTree
 from volseg.evidence.protocol import Prior
-from volseg.separate.graph import AREA, VOXELS, Graph
+from volseg.separate.graph import AREA, SURENESS, VOXELS, Graph
+from volseg.separate.orientation import ORIENTED
 from volseg.separate.scope import Scope
 
-SPECK = 30
-"""Voxels below which a body has no shape to judge."""
 TOLERANCE = 0.02
 """A partition survives while its number of structures changes by less than this share."""
 FINEST, COARSEST = -1.9, 4.0
@@ -29,8 +28,8 @@ MINOR = 0.1
 NETWORK, THROATS = 40, Prior(cut=-0.3, spread=0.4)
 """So many connected basins of pore, in a porous specimen, are a network. It parts at every throat, though the window
 between two cells of a foam is nearly as wide as they are."""
-NOOK = 0.02
-"""A pore below this share of the typical one in the networks is part of its neighbour."""
+NOOK = 0.03
+"""A pore of a network, or an oriented body, below this share of the typical one in its group is part of another."""
 
 
 class Hierarchy(NamedTuple):
@@ -62,14 +61,15 @@ def arrange(
     prior = scope.evidence.prior
     names = np.full(count, UNNAMED) if names is None else names
     alike = materials[graph.pairs[:, 0]] == materials[graph.pairs[:, 1]]
-    shapes = np.column_stack([graph.sums[:, :VOXELS], voxels / speck])
-    raw = join(graph.pairs[alike], graph.links[alike, :1], shapes, NECK, names)
+    raw = join(graph.pairs[alike], graph.links[alike], graph.nodes(speck), NECK, names)
 
     pairs = touching = raw.links()
     roots = np.unique(raw.cut(len(raw.heights)), return_inverse=True)[1]
     network = np.bincount(roots, (materials == 0) & bool(scope.envelope and scope.envelope.porous)) >= NETWORK
+    oriented = np.bincount(roots, graph.sums[:, SURENESS]) > 0
     if cuts is None:
-        cuts = _surviving(raw, voxels, prior, roots, network)
+        expected = np.array([(each.cut, each.spread) for each in (prior, THROATS, ORIENTED)])
+        cuts = _surviving(raw, voxels, roots, *expected[np.where(oriented, 2, network)].T)
     else:  # seeds tie groups that are cut at different levels
         cuts, touching = _extended(cuts, graph.pairs[alike], count, prior), raw.contacts(graph.pairs[alike])
     heights = np.where(raw.heights < -SPECKS_FIRST / 2, -np.inf, raw.heights - cuts[touching[:, 0]])
@@ -81,8 +81,10 @@ def arrange(
     named = np.bincount(groups, names != UNNAMED) > 0
     bodies = graph.bodies(groups, scope.grid.voxel_volume)
     fragments = prior.fragments(bodies) | (bodies.voxels < speck) | _splinters(default, voxels, prior.splinter)[nodes]
-    if (cells := np.bincount(groups, network[roots]) > 0).any():
-        fragments |= cells & (bodies.voxels < NOOK * np.average(bodies.voxels[cells], weights=bodies.voxels[cells]))
+    nooks = (network | oriented)[roots] & (
+        bodies.voxels[groups] < NOOK * _typical(roots, voxels, bodies.voxels[groups])[roots]
+    )
+    fragments[groups[nooks]] = True
     foreign = prior.foreign(bodies) & ~named
     owners = _adopt_fragments(graph, (fragments & ~named & ~foreign)[groups], foreign[groups], prior)
     guests = owners != np.arange(count)
@@ -103,22 +105,29 @@ def unjoined(graph: Graph, names: np.ndarray | None = None) -> Hierarchy:
     return Hierarchy(tree, graph.sums[:, VOXELS] > 0, np.zeros(0), tree)
 
 
-def _surviving(tree: MergeTree, voxels: np.ndarray, prior: Prior, roots: np.ndarray, network: np.ndarray) -> np.ndarray:
+def _surviving(
+    tree: MergeTree, voxels: np.ndarray, roots: np.ndarray, cut: np.ndarray, spread: np.ndarray
+) -> np.ndarray:
     """For each basin, the level in the middle of the longest-lived partition of its group among the `roots`.
 
-    What does not touch a group has no say in its cut. Levels are measured on a scale that is widest at the prior's.
+    What does not touch a group has no say in its cut. Levels are measured on a scale that is widest at the `cut`
+    that is expected of it.
     """
     sizes, owners = tree.totals(voxels), roots[tree.links()[:, 0]]
-    cut, spread = np.where(network, THROATS.cut, prior.cut), np.where(network, THROATS.spread, prior.spread)
-    pieces = sizes[tree.cut(tree.joins_at(prior.cut + FINEST * prior.spread))]
-    if network.any():
-        pieces = np.where(network[roots], sizes[tree.cut(tree.joins_at(THROATS.cut + FINEST * THROATS.spread))], pieces)
-    typical = np.bincount(roots, voxels * pieces) / np.bincount(roots, voxels).clip(1)
+    lowest, pieces = (cut + FINEST * spread)[roots], np.zeros(len(roots))
+    for level in np.unique(lowest):
+        pieces = np.where(lowest == level, sizes[tree.cut(tree.joins_at(level))], pieces)
+    typical = _typical(roots, voxels, pieces)
     major = sizes[tree.children].min(axis=1) >= MINOR * typical[owners]
     scaled = np.tanh((tree.heights[major] - cut[owners[major]]) / (2 * spread[owners[major]]))
     finest, coarsest = np.tanh([FINEST / 2, COARSEST / 2])
     lasting = longest_survivals(owners[major], scaled, len(typical), finest, coarsest, TOLERANCE, FEW)
     return (cut + 2 * spread * np.arctanh(lasting.mean(axis=1)))[roots]
+
+
+def _typical(roots: np.ndarray, voxels: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """For each group, the mean size of the body that a voxel lies in."""
+    return np.bincount(roots, voxels * sizes) / np.bincount(roots, voxels).clip(1)
 
 
 def _extended(cuts: np.ndarray, pairs: np.ndarray, count: int, prior: Prior) -> np.ndarray:

@@ -78,10 +78,20 @@ class Scope:
         return self.evidence.volume.grid
 
     @property
+    def step(self) -> float:
+        """The least difference between the levels of two materials."""
+        steps = np.diff(np.unique([material.level for material in self.evidence.materials]))
+        return float(steps.min()) if len(steps) else 1.0
+
+    @property
     def contrast(self) -> float:
         """The unit of intensity."""
-        steps = np.diff(np.unique([material.level for material in self.evidence.materials]))
-        return self.evidence.prior.contrast or (float(steps.min()) if len(steps) else 1.0)
+        return self.evidence.prior.contrast or self.step
+
+    @property
+    def oriented(self) -> bool:
+        """Orientation comes from the gradient, so it goes with that weight."""
+        return self.evidence.prior.oriented and self.weights.gradient > 0
 
     def materials(self, box: Box) -> np.ndarray:
         return self._cues(box, ()).material

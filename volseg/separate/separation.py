@@ -2,19 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
 
 from volseg.core.volume import Box, Grid
-from volseg.features.samples import smoothed
+from volseg.features import filters
+from volseg.features.samples import extract, smoothed
+from volseg.separate import orientation
 from volseg.separate.basins import Basins, find_basins
 from volseg.separate.depth import find_depth
 from volseg.separate.fields import Fields, deep_and_pure
 from volseg.separate.graph import HIDDEN, VOXELS, Graph, build_graph
 from volseg.separate.scope import Scope
-from volseg.workspace.blocks import Store, Workspace, corner, tiles
+from volseg.workspace.blocks import Store, Workspace, corner, grown, tiles, within
+
+ORIENTATION_SMOOTHING = 2.0
+"""In voxels: the blur of the structure tensor."""
+DISORDER = 2.5
+"""Where all orientations meet, the density is e^-this of what it would be."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,8 +60,27 @@ def separate(scope: Scope, workspace: Workspace) -> Separation:
     phase, purity, probability = stores = [workspace.zeros(grid.shape, np.uint8) for _ in range(3)]
     workspace.map("Finding materials", partial(_store_cues, scope, stores), tiles(grid.shape))
     fields = Fields(phase, purity, probability, find_depth(phase, grid, workspace))
-    basins = find_basins(partial(deep_and_pure, fields, grid, scope.weights.position), phase, grid, workspace)
-    return narrowed(Separation(scope, basins, build_graph(scope, fields, basins, workspace)), workspace)
+    density = partial(deep_and_pure, fields, grid, scope.weights.position)
+    basins = find_basins(density, phase, grid, workspace)
+    graph = build_graph(scope, fields, basins, workspace)
+    if scope.oriented and (followed := orientation.passing_by(graph, grid.aspect.prod())).any():
+        first, basins = basins, find_basins(partial(_orderly, scope, basins, followed, density), phase, grid, workspace)
+        graph = orientation.oriented(
+            build_graph(scope, fields, basins, workspace), np.r_[False, followed[first.at(basins.peaks[1:])]]
+        )
+    return narrowed(Separation(scope, basins, graph), workspace)
+
+
+def _orderly(
+    scope: Scope, basins: Basins, followed: np.ndarray, density: Callable[[Box], np.ndarray], box: Box
+) -> np.ndarray:
+    """The density, less where orientations meet in the basins that are `followed`, so that no new basin spans two."""
+    sigma = ORIENTATION_SMOOTHING / scope.grid.aspect
+    wide = grown(box, filters.reach(sigma))
+    if not (inside := basins.read(wide, followed)).any():
+        return density(box)
+    samples, core = extract(scope.evidence.volume, wide, scope.evidence.prior.smoothing), within(box, wide)
+    return density(box) * np.exp(-DISORDER * inside[core] * samples.disorder(inside, scope.step, sigma)[core] ** 3)
 
 
 def narrowed(separation: Separation, workspace: Workspace) -> Separation:

@@ -94,7 +94,7 @@ class EvenMaterials:
     @cached_property
     def prior(self) -> Prior:
         kind = Prior if self.thresholded else partial(_BlurIsNoBody, levels=self.levels, softness=self.softness)
-        return kind(cut=1.7, spread=1.15, sheet=1, smoothing=self.smoothing)
+        return kind(cut=1.7, spread=1.15, sheet=1, smoothing=self.smoothing, oriented=True)
 
     def cues(self, box: Box, wanted: tuple[int, ...]) -> Cues:
         aspect = self.volume.grid.aspect
