@@ -65,6 +65,12 @@ def exercise(folder):
             seeded.plot(folder / "a.png", size=(64, 64), view=view, colour_by="thickness" if number < 3 else None)
 
 
+def follow_fibres():
+    from volseg_samples import fibres
+
+    assert len(volseg.segment(fibres.simulate(side=50).volume)) > 5
+
+
 def cluster_points():
     from volseg.cluster import CentroidLearning, GranularClustering
 
@@ -96,5 +102,6 @@ def test_every_kernel_stays_in_bounds(tmp_path):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         exercise(Path(scratch))
+    follow_fibres()
     cluster_points()
     assert not (missed := list(unreached())), f"these kernels were not reached: {missed}"

@@ -84,6 +84,7 @@ PARTS = {
     "lattice": _lattice,
     "foam": _foam,
     "fins": lambda z, y, x: (x % 8 < 3.5) | (z < -17),
+    "discs on a shaft": lambda z, y, x: np.hypot(y, x) < np.where(z % 11 < 4, 20, 7),
     "ribs": lambda z, y, x: (x % 19 < 3) | (y % 23 < 3) | (abs(z) < 1.5),
 }
 

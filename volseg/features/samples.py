@@ -61,7 +61,7 @@ class Samples(NamedTuple):
         return tensors
 
     def disorder(self, inside: np.ndarray, contrast: float, sigma: np.ndarray) -> np.ndarray:
-        """0 where the samples `inside` have one orientation within a blur, and 1 where they have all. Spoils its halo."""
+        """0 where the samples `inside` have one orientation within a blur, 1 where they have all. Spoils a halo."""
         core = (slice(1, -1),) * 3
         z, y, x = (slope[core] for slope in np.gradient(self.padded, *(contrast * self.grid.aspect).tolist()))
         weight = inside / (z * z + y * y + x * x + np.float32(SATURATION**2))

@@ -35,6 +35,9 @@ PLAIN, LEAST_AHEAD, BRIDGED = 0.4, 0.1, 0.05
 share of such a link that counts as a contact straight ahead."""
 SLENDER = 3.5
 """The typical body is so many times longer than it is thick. Angular grains reach 2.7."""
+HEAP, LONG = 15, 0.12
+"""Bodies whose direction is less plain than the second number are flat, and count only in a heap of so many: a few
+are the flanges of a shaft."""
 RUNS_ON = 0.45
 """At most this share of the contacts runs on into the next body with no crease, as the walls of a part all do."""
 MISSING, SKEW, PARALLEL = 0.4, 0.3, 0.01
@@ -82,7 +85,7 @@ class _Shapes(NamedTuple):
 
 
 def passing_by(graph: Graph, cell: float) -> np.ndarray:
-    """Which basins are in a group of fibres, tows or plates. `cell` is a voxel's volume, in cubes of the finest axis."""
+    """Which basins are in a group of fibres, tows or plates. A voxel holds `cell` cubes of the finest axis."""
     solid = _within(graph, graph.materials > 0)
     voxels, shapes = graph.sums[:, VOXELS], _Shapes.of(graph.sums)
     touching = MergeTree.from_links(len(voxels), graph.pairs[solid], np.zeros(solid.sum()))
@@ -124,7 +127,9 @@ def _pass_by(graph: Graph, basins: _Shapes, bodies: np.ndarray, groups: np.ndarr
     (a, b), weights, areas = graph.pairs[between].T, graph.links[between, WEIGHT], graph.links[between, AREA]
     shapes, voxels = _Shapes.of(add_rows(bodies, graph.sums, bodies.max() + 1)), graph.sums[:, VOXELS]
     thickness, _, length = np.sqrt(np.linalg.eigvalsh(shapes.covariances).clip(0.1)).T
-    slender = _mean(groups, (length > SLENDER * thickness)[bodies], voxels)
+    heap = np.bincount(groups, voxels) > HEAP * _mean(groups, np.bincount(bodies, voxels)[bodies], voxels)
+    counted = heap[groups] | (shapes.plainness[bodies] > LONG)
+    slender = _mean(groups, counted & (length > SLENDER * thickness)[bodies], voxels)
 
     density = graph.sums[:, MASS] / (voxels.clip(1) * cell)
     uncreased = areas * np.minimum(density[a], density[b])
