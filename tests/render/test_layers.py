@@ -5,8 +5,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import ndimage
 
 from volseg import Grid, LabelMap, VolsegError
+from volseg.render.body import body_of
 from volseg.render.display_options import DisplayOptions
 from volseg.render.enclosure import enclosing
 from volseg.render.layers import SURFACE, build_layers
@@ -134,3 +136,11 @@ def test_maps_vary_over_one_structure():
 
     assert shown("thickness", (10, 12, 12), (32, 12, 12)) == pytest.approx([16, 4], abs=0.6)
     assert shown("gap", (39, 12, 12), (2, 12, 12)) == pytest.approx([3, np.nan], abs=0.5, nan_ok=True)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_body_is_what_is_connected_to_a_structure(seed):
+    rng = np.random.default_rng(seed)
+    context, structures = (rng.random((9, 1 + 3 * seed, 14)) < share for share in (0.3, 0.03))
+    expected = ndimage.binary_propagation(structures, mask=context | structures)
+    np.testing.assert_array_equal(body_of(context.T, structures.T), expected.T)

@@ -15,6 +15,7 @@ from threadpoolctl import threadpool_limits
 from volseg.core.labelmap import LabelMap
 from volseg.core.volume import Box, Grid
 from volseg.features.filters import looked_up
+from volseg.render.body import body_of
 from volseg.render.boxes import boxes_of
 from volseg.render.display_options import DisplayOptions
 from volseg.render.palette import Palette
@@ -127,7 +128,7 @@ def build_layers(labelmap: LabelMap, display: DisplayOptions | None = None, voxe
     see_through = set(display.see_through(labelmap))
     parts = [_Part(label, labels, box_of[label]) for label in display.shown(labelmap)]
     if display.has_context() and (context := labelmap.context) is not None:
-        body = upright(_body(context, labelmap.labels > 0), labelmap.grid)[0]
+        body = upright(body_of(context, labelmap.labels > 0), labelmap.grid)[0]
         parts[:0] = [_Part(0, body, box) for box in boxes_of(body)]  # the largest, so first
     if not parts:
         return Layers(grid, {}, palette, {})
@@ -181,16 +182,6 @@ def build_layers(labelmap: LabelMap, display: DisplayOptions | None = None, voxe
     sizes = aligned_extent((highs - lows + grid.steps).T, grid)[::-1].T
     places = {part.label: Place(*place) for part, *place in zip(parts, middles, sizes, moves, strict=True)}
     return Layers(aligned, layers, palette, places, cut)
-
-
-def _body(context: np.ndarray, structures: np.ndarray) -> np.ndarray:
-    """The pieces of the context that hold a structure, filled. A scanner's table holds none."""
-    from scipy import ndimage
-
-    pieces, count = ndimage.label(context | structures)
-    kept = np.zeros(count + 1, np.uint8)
-    kept[pieces[structures if structures.any() else context]] = 1
-    return looked_up(kept, pieces)
 
 
 def display_step(extent: np.ndarray, grid: Grid, voxels: int) -> float:

@@ -29,7 +29,7 @@ BEND, EDGE = 6, 24
 """Second differences of a colour's byte, above which a pixel gets a ray of its own, and above which it gets four."""
 WITHIN_PIXEL = np.array([(-1, -3), (3, -1), (1, 3), (-3, 1)], np.float32) / 8
 """A turned grid, which smooths nearly level edges best."""
-RAYS_AT_ONCE, ABREAST = 16_384, 64
+RAYS_AT_ONCE, ABREAST = 8192, 64
 """For a thread, and within it in lock-step."""
 
 _LEVEL = SURFACE - 0.5
@@ -79,9 +79,10 @@ class RayCaster:
         self, camera: np.ndarray, lights: np.ndarray, places: np.ndarray, width: int, apart: int, offsets: np.ndarray
     ) -> np.ndarray:
         """Bytes (n, 4), multiplied by their alpha, at flat places of a lattice: the mean of rays at these offsets."""
+        at_once = RAYS_AT_ONCE // len(offsets)
 
         def some(start: int) -> np.ndarray:
-            row, column = np.divmod(places[start : start + RAYS_AT_ONCE], width)
+            row, column = np.divmod(places[start : start + at_once], width)
             rays = (apart * np.column_stack([column, row]).astype(np.float32)[:, None] + offsets).reshape(-1, 2)
             seen = np.zeros((len(rays), 4), np.float32)
             for kind, (coverage, owner, shade) in reversed(self.drawn.layers.items()):
@@ -91,7 +92,7 @@ class RayCaster:
                 _draw(coverage, self._clearances[kind], paints, opacity, camera, lights, rays, seen)
             return (np.einsum("ijk->ik", seen.reshape(-1, len(offsets), 4)) / len(offsets) + 0.5).astype(np.uint8)
 
-        return np.concatenate([np.empty((0, 4), np.uint8), *thread_map(some, range(0, len(places), RAYS_AT_ONCE))])
+        return np.concatenate([np.empty((0, 4), np.uint8), *thread_map(some, range(0, len(places), at_once))])
 
 
 def _bends(pixels: np.ndarray) -> np.ndarray:

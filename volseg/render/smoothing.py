@@ -1,5 +1,7 @@
 """A mask as a smooth field on the display grid, whose surface lies at one half."""
 
+import math
+
 import numpy as np
 
 from volseg.workspace.parallel import kernel
@@ -40,20 +42,23 @@ def resampled(
     Its first voxel lies at `start` and the others `steps` apart, in the output's voxels. Blurring, reducing,
     filling in between slices and shifting are then one small matrix per axis.
     """
-    field = array.astype(np.float32)
-    for first, step, sigma, length in zip(start, steps, sigmas, shape, strict=True):
-        places = first + step * np.arange(len(field))
-        distance = (places[:, None] - np.arange(length)) / sigma
+    field = array.astype(np.float32, order="C", copy=False)
+    for axis in (2, 1, 0):
+        step, sigma, length = steps[axis], sigmas[axis], shape[axis]
+        places = start[axis] + step * np.arange(field.shape[axis])
+        distance = (places - np.arange(length)[:, None]) / sigma
         # The cut-off keeps denormal numbers, which are slow, out of the product.
-        weights = (np.exp(-0.5 * np.minimum(distance**2, 40)) * (step / (sigma * np.sqrt(2 * np.pi)))).astype(
-            np.float32
-        )
-        # Each product moves the first axis to the end, so three of them restore the order.
-        lines, field = field.reshape(len(field), -1).T, np.empty((*field.shape[1:], length), np.float32)
+        weights = np.exp(-0.5 * np.minimum(distance**2, 40)) * (step / (sigma * np.sqrt(2 * np.pi)))
+        before, after = math.prod(field.shape[:axis]), math.prod(field.shape[axis + 1 :])
+        given, weights = field.reshape(before, -1, after), weights.astype(np.float32)
+        field = np.empty((*field.shape[:axis], length, *field.shape[axis + 1 :]), np.float32)
+        made = field.reshape(before, length, after)
+        if after == 1:  # one product, not one for each line
+            given, made = given.T, made.T
         for row in range(0, length, BAND_ROWS):
             rows = slice(row, row + BAND_ROWS)
             near = slice(*places.searchsorted([row - BAND_SIGMAS * sigma, rows.stop + BAND_SIGMAS * sigma]))
-            np.matmul(lines[:, near], weights[near, rows], out=field.reshape(-1, length)[:, rows])
+            np.matmul(weights[rows, near], given[:, near], out=made[:, rows])
     return field
 
 
