@@ -21,7 +21,7 @@ def strides(block: np.ndarray) -> np.ndarray:
 
 def reach(sigma: ArrayLike) -> np.ndarray:
     """The halo, in voxels along each axis, that `smooth` spoils."""
-    return np.broadcast_to(TRUNCATE * np.asarray(sigma) + 0.2, 3).astype(np.int64)
+    return (np.full(3, TRUNCATE) * sigma + 0.2).astype(np.int64)
 
 
 def smooth(block: np.ndarray, sigma: ArrayLike) -> np.ndarray:
@@ -45,7 +45,7 @@ def smooth_whole(values: np.ndarray, sigma: ArrayLike) -> np.ndarray:
 
 def _taps(sigma: ArrayLike) -> tuple[np.ndarray, ...]:
     """For each axis, the Gaussian from its middle outwards."""
-    return _taps_of(*np.broadcast_to(sigma, 3).tolist())
+    return _taps_of(*np.full(3, sigma).tolist())
 
 
 @lru_cache

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from volseg.core.volume import Box, Volume
 from volseg.features import filters
 from volseg.features.no_data import PartlyMeasured
-from volseg.features.samples import extract
+from volseg.features.samples import smoothed
 from volseg.workspace.blocks import Workspace, corner, extent, grown, tiles
 
 PATCH, MOST_PATCHES = 48, 120
@@ -75,26 +76,24 @@ def take_subsample(volume: Volume, smoothing: float, workspace: Workspace) -> Su
 
 
 def _sample(volume: Volume, smoothing: float, share: float, box: Box) -> tuple[np.ndarray, ...]:
-    samples = extract(volume, outer := grown(box, 1), smoothing)
-    size = int(np.prod(extent(box)))
+    shape, size = extent(box), math.prod(extent(box))
     # At random, since a lattice would fall in step with machined faces.
     rng = np.random.default_rng([s.start for s in box])
-    picked = np.arange(size) if share == 1 else np.sort(rng.integers(size, size=int(np.ceil(size * share))))
-    z, y, x = voxels = np.array(np.unravel_index(picked, extent(box))) + corner(box)[:, None]
-    rim = np.zeros(len(picked), bool)
-    for index, length in zip((z, y, x), volume.grid.shape, strict=True):
-        rim |= (index == 0) | (index == length - 1)
-    keep: Any = slice(None)
+    picked = np.arange(size) if share == 1 else np.sort(rng.integers(size, size=math.ceil(size * share), dtype="i4"))
     if isinstance(volume, PartlyMeasured):
         sigma = (smoothing + 0.5) / volume.grid.aspect
-        if (missing := volume.missing(wide := grown(box, filters.reach(sigma)))).any():
-            keep = filters.smooth(missing.astype(np.float32), sigma)[tuple(voxels - corner(wide)[:, None])] == 0
-    at = tuple(voxels[:, keep] - corner(outer)[:, None])
+        if (missing := volume.missing(grown(box, filters.reach(sigma)))).any():
+            picked = picked[filters.smooth_inside(missing.astype(np.float32), sigma).take(picked) == 0]
+    intensity = smoothed(volume, grown(box, 1), smoothing)
+    rows, x = np.divmod(picked, shape[2])
+    z, y = np.divmod(rows, shape[1])
+    at = ((z + 1) * (shape[1] + 2) + y + 1) * (shape[2] + 2) + x + 1
+    voxels = np.array([z, y, x]) + corner(box)[:, None]
     return (
-        volume.array[box][tuple(voxels[:, keep] - corner(box)[:, None])],
-        samples.intensity[at],
-        samples.gradient[at],
-        filters.laplacian(samples.intensity)[at],
-        rim[keep],
-        voxels.T[keep],
+        volume.array[box].take(picked),
+        intensity.take(at),
+        filters.gradient_magnitude(intensity, volume.grid.steps).take(at),
+        filters.laplacian(intensity).take(at),
+        ((voxels == 0) | (voxels == np.subtract(volume.grid.shape, 1)[:, None])).any(axis=0),
+        voxels.T,
     )
