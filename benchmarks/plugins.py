@@ -56,7 +56,7 @@ def timed(function, *args, **options):
 
 
 def finished(segmentation):
-    return dict(segmentation.table()), coloured_volume(segmentation)
+    return segmentation.table()["centroid_x"], coloured_volume(segmentation)
 
 
 def measure(array, pvpython, folder):

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 if TYPE_CHECKING:
     from volseg import Volume
 
@@ -29,6 +31,16 @@ def texts_in(image: Any, name: str) -> list[str]:
     """An array of text in the field data; empty if there is none."""
     array = image.GetFieldData().GetAbstractArray(name)
     return [] if array is None else [array.GetValue(k) for k in range(array.GetNumberOfValues())]
+
+
+def store_names(image: Any, labels: Iterable[int], names: Iterable[str]) -> None:
+    """As in the .vti files that volseg writes."""
+    from vtkmodules.util.numpy_support import numpy_to_vtk
+
+    numbers = numpy_to_vtk(np.fromiter(labels, np.int64), deep=True)
+    numbers.SetName("structure_labels")
+    for array in (numbers, text_array("structure_names", names)):
+        image.GetFieldData().AddArray(array)
 
 
 def store_facts(image: Any, facts: Mapping[str, str]) -> None:

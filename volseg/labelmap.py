@@ -24,7 +24,7 @@ from volseg.io.overview import coarsened, is_drawn_whole
 from volseg.io.scans import open_scan, read_labels
 from volseg.io.unread import Unread
 from volseg.workspace import memory
-from volseg.workspace.blocks import Store, Workspace, tiles
+from volseg.workspace.blocks import Store, Workspace, tiles, whole
 from volseg.workspace.lazy import as_array
 
 if TYPE_CHECKING:
@@ -107,6 +107,15 @@ class LabelMap(core.LabelMap):
         from volseg.measure.columns import void_table
 
         return void_table(self.measures)
+
+    def map(self, name: str) -> np.ndarray:
+        """The local "thickness" or "gap" at each voxel, in the grid's unit; NaN where there is none."""
+        from volseg.measure.maps import MAPS, map_in
+
+        if name not in MAPS:
+            raise VolsegError(f"there is no map {name!r}; there are {' and '.join(MAPS)}")
+        memory.require(self._bytes_whole, "a map of these labels")
+        return map_in(self, name, whole(self.grid.shape))[0]
 
     def summary(self) -> dict[str, Any]:
         """The specimen as a whole: porosity, the share of each material, count, sizes and coordination."""
@@ -241,8 +250,8 @@ def load_drawable(path: str, volume: Volume | None) -> LabelMap:
     if held and not chunked:
         return load_labels(path, volume)
     with open_scan(path, Request(labels=True)) as source:
-        whole = held and is_drawn_whole(source.grid)
-    if whole:
+        fits = held and is_drawn_whole(source.grid)
+    if fits:
         return load_labels(path, volume)
     if volume and volume.grid.shape != source.grid.shape:
         raise VolsegError(f"{path}: does not lie on the scan's grid: {source.grid.difference(volume.grid)}")

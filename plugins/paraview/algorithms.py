@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from paraview.util.vtkAlgorithm import VTKPythonAlgorithmBase, smproperty, smproxy
-from volseg_plugins.images import LABELS, store_facts, stored_facts, text_array
+from volseg_plugins.images import LABELS, store_facts, store_names, stored_facts, text_array
 from volseg_plugins.paraview import panels
 from volseg_plugins.paraview.child import Child, Failure
 from volseg_plugins.paraview.display import COLOURS, PICTURE
@@ -103,9 +103,13 @@ class Volseg(_Algorithm):
         labels, data = answer["labels"].ravel(), labelled.GetAttributes(association)
         data.AddArray(_numbers(LABELS, labels))
         data.AddArray(_numbers(COLOURS, answer["colours"].view(np.uint32)[labels].view(np.uint8)))
+        for name, values in answer["maps"].items():
+            data.AddArray(_numbers(name, values.ravel()))
         data.SetActiveScalars(LABELS)
-        for name, column in answer["table"].items():
-            table.AddColumn(text_array(name, column) if isinstance(column, list) else _numbers(name, column))
+        store_names(labelled, answer["table"]["label"], answer["table"]["name"])
+        for fields, columns in ((table.GetRowData(), answer["table"]), (table.GetFieldData(), answer["specimen"])):
+            for name, column in columns.items():
+                fields.AddArray(text_array(name, column) if isinstance(column, list) else _numbers(name, column))
         volume, self.style = _picture(**answer["picture"])
         picture.SetPartition(0, volume)
         self.summary = answer["summary"]
@@ -120,12 +124,15 @@ class Volseg(_Algorithm):
         scan = None if state == self.sent else _scan(image, association == vtkDataObject.CELL, array)
         self.sent = state
         scope = {
+            "kind": None if options["Kind"] == "guess" else options["Kind"],
             "material": _items(options["Material"]) or None,
             "intensity": options["Intensity"] if any(options["Intensity"]) else None,
             "smallest": options["Smallest"] or None,
             "by": options["By"],
         }
         display = {
+            "show": _items(options["Show"]) or None,
+            "colour_by": None if options["Map"] == "none" else options["Map"],
             "hide": _items(options["Hide"]),
             "explode": options["Explode"],
             "clip": None if options["Clip"] == "none" else options["Clip"],
@@ -133,9 +140,9 @@ class Volseg(_Algorithm):
             "context": None if options["Context"] else False,
         }
         cut = {"seeds": options["Seeds"], "structures": options["Structures"], "level": options["Level"]}
-        return self.child.ask(
-            {"job": "segment", "scan": scan, "scope": scope, "display": display, **cut}, self.show_progress
-        )
+        measuring = {"measures": _items(options["Measures"]), "specimen": options["Specimen"]}
+        request = {"job": "segment", "scan": scan, "scope": scope, "display": display, **cut, **measuring}
+        return self.child.ask(request, self.show_progress)
 
 
 @smproxy.reader("Scans (Volseg)", panels.EXTENSIONS, name="VolsegReader", label="Volseg Reader", support_reload=False)

@@ -34,6 +34,9 @@ def _group(label: str, *names: str) -> str:
     return f'<PropertyGroup label="{label}">{members}</PropertyGroup>'
 
 
+KINDS, MAPS = ("materials", "ct", "mri"), ("thickness", "gap")
+"""As volseg has them. ParaView's Python cannot import it."""
+_SWITCH = '<BooleanDomain name="bool"/>'
 _FILE = '<FileListDomain name="files"/>'
 _ADVANCED = {"panel_visibility": "advanced"}
 _SUMMARY = """<StringVectorProperty name="Summary" command="GetSummary" information_only="1" number_of_elements="1"
@@ -63,11 +66,16 @@ FILTER = "".join(
             _slider(-4, 4) + _only_if("Structures", "0"),
         ),
         _property("Structures", 0, "Cut the tree nearest to this many structures. With 0, the level decides."),
+        _property("Kind", "guess", "Which evidence to use. Summary says what was guessed.", _choice("guess", *KINDS)),
         _property("Material", "", "What to separate: names or numbers from 0, dark or bright, with commas between."),
         _property("Seeds", "", "Named points: volseg's JSON, 3D Slicer markups or painted labels.", _FILE),
         _property("Intensity", (0.0, 0.0), "Separate this range of intensities, in place of a material.", **_ADVANCED),
         _property("Smallest", 0, "Leave out structures of fewer voxels. With 0, only specks.", **_ADVANCED),
         _property("By", "structure", "What gets a label.", _choice("structure", "material"), **_ADVANCED),
+        _property("Measures", "", "More columns for the table, with commas between, or all. Some take seconds."),
+        _property("Map", "none", "Add this array to the labels, and colour the picture by it.", _choice("none", *MAPS)),
+        _property("Specimen", 0, "Measure the whole: porosity, materials, sizes and coordination.", _SWITCH),
+        _property("Show", "", "Draw only these: numbers, ranges (2-5) or names, with commas between."),
         _property("Hide", "", "Leave these out of the picture: numbers, ranges (2-5) or names, with commas between."),
         _property("Explode", 0.0, "Move the structures apart, in the picture only.", _slider(0, 2)),
         _property(
@@ -77,8 +85,9 @@ FILTER = "".join(
             _choice("none", "front", "back", "left", "right", "top", "bottom"),
         ),
         _property("ClipDepth", 0.5, "How much to cut off.", _slider(0, 1) + _only_if("Clip", "none", inverse=1)),
-        _property("Context", 1, "Draw flesh faintly round the bones.", '<BooleanDomain name="bool"/>'),
-        _group("Picture", "Hide", "Explode", "Clip", "ClipDepth", "Context"),
+        _property("Context", 1, "Draw flesh faintly round the bones.", _SWITCH),
+        _group("Measuring", "Measures", "Map", "Specimen"),
+        _group("Picture", "Show", "Hide", "Explode", "Clip", "ClipDepth", "Context"),
         _SUMMARY,
         """<StringVectorProperty name="PictureStyle" command="GetPictureStyle" information_only="1"
             number_of_elements="1" default_values="" panel_visibility="never"/>

@@ -7,7 +7,7 @@ import os
 import re
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
@@ -21,6 +21,9 @@ from volseg import Grid, Seeds, Segmentation, VolsegError, Volume, grey_of
 
 BACKGROUND = (128, 128, 128, 40)
 """RGBA. Faint, not clear: or a Threshold that still includes the background would show nothing at all."""
+QUICK_COLUMNS = r"label|name|material|colour|survival|voxels|unit|volume|equivalent_diameter|(centroid|min|max)_."
+"""Those that every Apply measures, since they cost next to nothing."""
+NAMES_LISTED = 20
 
 
 class Worker:
@@ -40,35 +43,59 @@ class Worker:
         return {"array": volume.array, "grid": asdict(volume.grid), "facts": facts_of(volume), "summary": summary}
 
     def segment(
-        self, scan: Message | None, scope: Message, seeds: str | None, structures: int, level: float, display: Message
+        self,
+        scan: Message | None,
+        scope: Message,
+        seeds: str | None,
+        structures: int,
+        level: float,
+        display: Message,
+        measures: Sequence[str] = (),
+        specimen: bool = False,
     ) -> Message:
         """`scan` is None if it is the same as last time. Zero structures, and a level of zero, are the default."""
-        from volseg.render.rgba import LIGHTING, coloured_volume
+        from volseg.render.rgba import LIGHTING, colour_key, coloured_volume
 
         if scan is not None:
             self.scan, self.scope = scan, None
         volume = _volume(**self.scan)
         priors = Seeds.load(seeds, volume.grid) if seeds else Seeds()
         priors.voxels(volume.grid)  # a seed that lies outside is told before any work
+        saved = {key: value for key, value in priors.options if not (key == "material" and scope.get("intensity"))}
+        scope = saved | {key: value for key, value in scope.items() if value is not None}
         if scope != self.scope:
             self.progress("Separating", 0, 1)
             self.result = volseg.segment(volume, progress=self.progress, **scope)
             self.scope, self.cut = scope, (None, 0.0)
-        if priors.points != self.result.seeds.points:
+        if (priors.points, priors.painted) != (self.result.seeds.points, self.result.seeds.painted):
             self.result, self.cut = self.result.with_seeds(priors), None
         if (cut := (structures, None) if structures else (None, level or priors.level)) != self.cut:
             self.result, self.cut = self.result.at(*cut), cut
 
         result, labels = self.result, np.asarray(self.result.labels)
         self.progress("Measuring", 0, 1)
-        table = {name: _plain(column) for name, column in result.table().items()}
+        table = {name: _plain(result.table()[name]) for name in _columns(result, measures)}
+        maps = {name: result.map(name) for name in filter(None, [display.get("colour_by")])}
+        whole = _flat(result.summary()) if specimen else {}
         self.progress("Drawing", 0, 1)
         rgba, grid, opacity = coloured_volume(result.overview(), **display)
         style = {"opacity": opacity, "step": grid.spacing[0], "lighting": LIGHTING}
         picture = {"rgba": rgba, "grid": asdict(grid), "style": style}
         colours = np.pad(result.colours, ((0, 0), (0, 1)), constant_values=255)
         colours[0] = BACKGROUND
-        return {"labels": labels, "colours": colours, "table": table, "picture": picture, "summary": _summary(result)}
+        lines = [f"Colours, dark to bright: {colour_key(result.overview(), **display)}"] if maps else []
+        lines += [f"{name}: {value if isinstance(value, str) else f'{value:.4g}'}" for name, value in whole.items()]
+        return {
+            "labels": labels,
+            "colours": colours,
+            "maps": maps,
+            "table": table,
+            "specimen": {
+                name: [value] if isinstance(value, str) else np.array([value]) for name, value in whole.items()
+            },
+            "picture": picture,
+            "summary": _summary(result, lines),
+        }
 
 
 def _volume(array: np.ndarray, grid: Message, facts: dict[str, str]) -> Volume:
@@ -78,6 +105,19 @@ def _volume(array: np.ndarray, grid: Message, facts: dict[str, str]) -> Volume:
         raise VolsegError(f"the input array: {error}") from error
 
 
+def _columns(result: Segmentation, measures: Sequence[str]) -> list[str]:
+    """In the table's order."""
+    known = list(result.table())
+    if unknown := [name for name in measures if name not in (*known, "all")]:
+        raise VolsegError(f"there is no measure {unknown[0]!r}; say all, or any of {', '.join(known)}")
+    return [name for name in known if name in measures or "all" in measures or re.fullmatch(QUICK_COLUMNS, name)]
+
+
+def _flat(summary: dict[str, Any]) -> dict[str, Any]:
+    shares = {f"share of {name}": share for name, share in summary["materials"].items()}
+    return {name: value for name, value in summary.items() if name != "materials"} | shares
+
+
 def _plain(column: np.ndarray) -> np.ndarray | list[str]:
     """Numbers or text, which is all that ParaView's tables hold."""
     if column.dtype != object:
@@ -85,12 +125,17 @@ def _plain(column: np.ndarray) -> np.ndarray | list[str]:
     return [json.dumps(cell) if isinstance(cell, dict) else cell or "" for cell in column]
 
 
-def _summary(result: Segmentation) -> str:
+def _summary(result: Segmentation, more: list[str]) -> str:
     low, high = result.level_range
+    named = [s for s in result.structures if s.name != f"structure {s.label}"]
     materials = zip(result.material_names, result.material_levels, strict=True)
     return "\n".join(
         [
             f"Structures: {len(result)} at level {result.level:.3g}",
+            *(f"  {s.label}: {s.name}" for s in named[:NAMES_LISTED]),
+            *["  and more in the table"] * (len(named) > NAMES_LISTED),
+            *more,
+            f"Kind: {result.kind}, since {result.reason}",
             f"Useful levels: {low:.2g} to {high:.2g}",
             "Materials:",
             *(f"  {name}, near {typical:.4g}" for name, typical in materials),
@@ -102,7 +147,7 @@ def _summary(result: Segmentation) -> str:
 
 def _for_panel(message: str) -> str:
     """Name ParaView's properties in place of the command's options."""
-    return re.sub(r"(?<= )--(series|frame|spacing|shape|dtype)\b", lambda option: option[1].title(), message)
+    return re.sub(r"(?<= )--(kind|series|frame|spacing|shape|dtype)\b", lambda option: option[1].title(), message)
 
 
 def main() -> None:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from itertools import product
 from os import PathLike
 from typing import Any
 
 import numpy as np
 import pyvista as pv
-from volseg_plugins.images import LABELS, facts_of, store_facts, stored_facts, text_array, texts_in, with_facts
+from volseg_plugins.images import LABELS, facts_of, store_facts, store_names, stored_facts, texts_in, with_facts
 
 import volseg
 from volseg import LabelMap, Segmentation, Table, VolsegError, Volume, from_vtk
@@ -28,6 +29,7 @@ class VolsegAccessor:
         self._segmentation: Segmentation | None = None
         self._scalars: str | None = None
         self._stamp = 0
+        self._maps: set[str] = set()
 
     @staticmethod
     def load(path: str | PathLike[str], **options: Any) -> pv.ImageData:
@@ -78,6 +80,21 @@ class VolsegAccessor:
         """The measures of every structure, as a dictionary of columns."""
         return self.labelmap().table()
 
+    def names(self) -> dict[int, str]:
+        """The name of each label."""
+        return {structure.label: structure.name for structure in self.labelmap().structures}
+
+    def summary(self) -> dict[str, Any]:
+        """The specimen as a whole: porosity, the share of each material, count, sizes and coordination."""
+        return self.labelmap().summary()
+
+    def map(self, name: str) -> pv.ImageData:
+        """A shallow copy with the local "thickness" or "gap" as its active scalars, NaN where there is none."""
+        values, result = self.labelmap().map(name), self._image.copy(deep=False)
+        _set_scalars(result, name, values)
+        vars(result.volseg).update(vars(self), _image=result, _maps={*self._maps, name})
+        return result
+
     def lookup_table(self) -> pv.LookupTable:
         """The structures' colours, as the `cmap` of a slice, threshold or contour. The background is clear."""
         labelmap = self.labelmap()
@@ -105,17 +122,23 @@ class VolsegAccessor:
 
     def _holding(self, segmentation: Segmentation, scalars: str | None) -> pv.ImageData:
         result = self._image.copy(deep=False)
-        for data in (result.point_data, result.cell_data):
-            data.pop(LABELS, None)
-        place = "point" if segmentation.labels.size == result.n_points else "cell"
-        getattr(result, f"{place}_data")[LABELS] = np.asarray(segmentation.labels).ravel()
-        result.set_active_scalars(LABELS, preference=place)
-        result.field_data["structure_labels"] = np.array([s.label for s in segmentation.structures], int)
-        result.GetFieldData().AddArray(text_array("structure_names", (s.name for s in segmentation.structures)))
+        _set_scalars(result, LABELS, np.asarray(segmentation.labels))
+        for data, name in product((result.point_data, result.cell_data), self._maps):
+            data.pop(name, None)  # they were measured on other labels
+        store_names(result, (s.label for s in segmentation.structures), (s.name for s in segmentation.structures))
         accessor = result.volseg
         accessor._segmentation, accessor._stamp = segmentation, _stamp_of(result)
         accessor._scalars = None if (source := scalars or self._image.active_scalars_name) == LABELS else source
         return result
+
+
+def _set_scalars(image: pv.ImageData, name: str, values: np.ndarray) -> None:
+    """On the points or on the cells, whichever there are so many of."""
+    for data in (image.point_data, image.cell_data):
+        data.pop(name, None)
+    place = "point" if values.size == image.n_points else "cell"
+    getattr(image, f"{place}_data")[name] = values.ravel()
+    image.set_active_scalars(name, preference=place)
 
 
 def _stamp_of(image: pv.ImageData) -> int:

@@ -1,5 +1,6 @@
 """DICOM SEG is read back with pydicom alone."""
 
+import io
 import shutil
 import sys
 
@@ -10,6 +11,7 @@ from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, generate_uid
 
 from volseg import LabelMap, VolsegError, load
+from volseg.viewer import exporting
 
 BALLS = {3: ((14, 16, 12), 1000), 8: ((30, 18, 24), 2000)}
 RADIUS = 7
@@ -124,3 +126,12 @@ def test_what_cannot_be_written_is_named(tmp_path, monkeypatch):
     with pytest.raises(VolsegError, match=r"the dicom-seg extra: .*highdicom>="):
         labelmap.save(tmp_path / "seg.dcm")
     assert [file.name for file in tmp_path.iterdir()] == ["series"]
+
+
+def test_the_viewer_offers_it_for_dicom_and_downloads_the_same(tmp_path):
+    pytest.importorskip("highdicom")
+    labelmap = label_balls(write_series(tmp_path / "series", range(40), 0))
+    assert ".dcm" in exporting.offered(labelmap)["Labels"]
+    name, content = exporting.export(labelmap, ".dcm")
+    seg = pydicom.dcmread(io.BytesIO(content))
+    assert (name, seg.Modality, seg.pixel_array.sum()) == ("volseg.dcm", "SEG", np.count_nonzero(labelmap.labels))

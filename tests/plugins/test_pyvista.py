@@ -82,6 +82,19 @@ def test_another_level_separates_nothing_again(balls, image, command_line):
     np.testing.assert_array_equal(fewer.volseg.at(level=0)["labels"], parts["labels"])
 
 
+def test_names_maps_and_the_summary_are_the_librarys(balls, image, parts):
+    expected, mapped = volseg.segment(balls), parts.volseg.map("thickness")
+    assert mapped.active_scalars_name == "thickness" and "thickness" not in parts.array_names
+    np.testing.assert_array_equal(mapped["thickness"], expected.map("thickness").ravel())
+    assert np.nanmax(mapped["thickness"]) == pytest.approx(24 * 0.02, rel=0.1)
+    np.testing.assert_equal(mapped.volseg.summary(), expected.summary())
+    assert "thickness" not in mapped.volseg.at(structures=2).array_names
+    assert parts.copy().volseg.names() == {k: f"structure {k}" for k in (1, 2, 3, 4)}
+    assert image.volseg.segment(kind="materials").volseg.labelmap().reason == "it was asked for"
+    with pytest.raises(VolsegError, match="no map 'depth'"):
+        parts.volseg.map("depth")
+
+
 def test_arrays_are_chosen_by_name(image, parts):
     image["last"] = (parts["labels"] == 4).astype(np.uint8)
     image.set_active_scalars("last")

@@ -15,6 +15,7 @@ import volseg
 from volseg.render.display_options import DisplayOptions
 from volseg.render.framing import Framing
 from volseg.viewer import exporting
+from volseg.viewer.background import in_background
 from volseg.viewer.controls import Controls
 from volseg.viewer.session import Session
 
@@ -189,6 +190,22 @@ def test_every_download_is_written_and_leaves_nothing(beads):
         assert name.startswith("volseg" + extension) and content
         assert zipfile.is_zipfile(io.BytesIO(content)) == (extension in (".zarr", ".stl"))
     assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize("extension", exporting.PICTURES)
+def test_a_picture_is_drawn_beside_the_page_and_not_on_its_thread(beads, extension, middle_of, tmp_path):
+    ffmpeg = pytest.importorskip("imageio_ffmpeg")
+    name, content = in_background(lambda: exporting.export(beads, extension, size=(200, 100), frames=3)).result()
+    if extension == ".html":
+        assert b"<table" in content
+    elif extension == ".mp4":
+        (tmp_path / name).write_bytes(content)
+        assert ffmpeg.count_frames_and_secs(tmp_path / name)[0] == 3
+    else:
+        image = Image.open(io.BytesIO(content))
+        assert image.format == Image.registered_extensions()[extension]
+        assert getattr(image, "n_frames", 1) == (3 if extension == ".gif" else 1)
+        assert middle_of(image.convert("RGB"), 1)
 
 
 def test_no_writer_is_missing_from_the_downloads():

@@ -85,6 +85,12 @@ def test_correct_through_the_page_and_save(served, browser, page, until, replaye
     page.push("Export")
     page.click("[data-extension='.csv']")
     until(lambda: Path("volseg.csv").exists() and len(Path("volseg.csv").read_text().splitlines()) == 6)
+    page.push("Export")
+    page.click("[data-extension='.gif']")
+    page.push("Undo")  # the page goes on answering while the turntable is drawn
+    page.counts(4)
+    page.push("Redo")
+    until(Path("volseg.gif").exists)
 
     browser.refresh()
     page.counts(5)

@@ -39,6 +39,14 @@ def coloured_volume(labelmap: LabelMap, *, voxels: int = DISPLAY_VOXELS, **displ
     return compose(build_layers(labelmap, DisplayOptions(**display), voxels))
 
 
+def colour_key(labelmap: LabelMap, **display: Any) -> str:
+    """What the colours of `colour_by` mean, in words, for a host that draws no legend."""
+    palette = DisplayOptions(**display).palette(labelmap)
+    if palette.ramp is None:
+        return f"{palette.title}: " + ", ".join(words for words, _ in palette.key)
+    return f"{palette.title}: {palette.key[0][0]} to {palette.key[-1][0]}"
+
+
 def compose(drawn: Layers) -> ColouredVolume:
     """Fold the layers into one volume."""
     if not drawn.layers:

@@ -7,7 +7,9 @@ import os
 import socket
 import time
 from collections.abc import Callable
+from concurrent.futures import Future
 from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -60,6 +62,8 @@ class WebViewer:
     def __init__(self, controls: Controls) -> None:
         self.controls, self.session, self.guard = controls, controls.session, Guard()
         self.url, self._open = "", True
+        self._exports: dict[int, Future[tuple[str, bytes]]] = {}
+        self._numbers = count(1)
         self._server = server = get_server(f"volseg-{id(self)}", client_type="vue3")
         requests: dict[str, Callable[..., object]] = {
             "act": self._act,
@@ -67,6 +71,7 @@ class WebViewer:
             "probe": controls.views.probe,
             "rows": partial(controls.listing.rows, colour_of=controls.colour_of),
             "export": self._export,
+            "download": self._download,
             "done": self.close,
         }
         for name, request in requests.items():
@@ -112,7 +117,8 @@ class WebViewer:
         width, height = np.clip(size, *SIDE_RANGE).astype(int).tolist()
         return self.controls.frame(view, (width, height), held)
 
-    async def _export(self, extension: str) -> tuple[str, bytes] | None:
+    def _export(self, extension: str) -> int | None:
+        """Start a download and give its number. A page's requests are answered in turn, so none may wait for it."""
         session, viewport, framing = self.session, self.controls.views.viewport, self.controls.framing
         if not viewport or not any(extension in group for group in exporting.offered(session.result).values()):
             return None
@@ -121,10 +127,12 @@ class WebViewer:
             return None
         picture = {**vars(session.display), "view": tuple(viewport.pose.frame[2]), "background": framing.background}
         export = partial(exporting.export, session.result, extension, **picture)
-        if extension in exporting.PICTURES:  # OpenGL stays on one thread
-            return session.attempt(export)
-        await asyncio.wait([job := asyncio.wrap_future(in_background(export))])
-        return session.attempt(job.result)
+        self._exports[number := next(self._numbers)] = in_background(export)
+        return number
+
+    def _download(self, number: int) -> tuple[str, bytes] | str | None:
+        """The file, "wait", or None if it has failed."""
+        return self.session.attempt(self._exports.pop(number).result) if self._exports[number].done() else "wait"
 
     async def serve(self, port: int, announce: Callable[[str], object], until_left: bool = False) -> None:
         """Until `close`, or if `until_left` until the last page is closed. Port 0 takes a free one."""
@@ -136,7 +144,7 @@ class WebViewer:
                 server.cli.parse_known_args, [f"--authKey={guard.key}", f"--host={HOST}"]
             )
             os.environ.setdefault("WSLINK_READY_MSG", "")
-            server.options["ws_heart_beat"] = 0  # or a page that waits 30 s for a turntable is dropped
+            server.options["ws_heart_beat"] = 0  # or a page that waits 30 s for a busy kernel is dropped
             server.start(port=port, exec_mode="task", thread=True, open_browser=False, timeout=0, backend="aiohttp")
             await server.ready
             self.url = f"http://{HOST}:{server.port}/?key={guard.key}"

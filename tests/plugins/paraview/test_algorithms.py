@@ -9,6 +9,7 @@ def test_the_outputs_are_the_command_lines_labels_and_the_table(paraview, balls,
     expected = volseg.segment(balls)
     np.testing.assert_array_equal(paraview("result = labels_of(parts)"), command_line(balls).ravel())
     names, voxels, centres, columns = paraview("""
+        parts.Measures = 'all'
         table = output(parts, 1)
         numbers = [vtk_to_numpy(table.GetColumnByName(name)) for name in ("voxels", "centroid_x")]
         columns = [table.GetColumnName(k) for k in range(table.GetNumberOfColumns())]
@@ -45,6 +46,36 @@ def test_only_a_new_scan_or_material_separates_again(paraview, balls, command_li
         assert set(paraview(f"{change}; result = stages_of(parts)", seeds=seeds)) & whole == stages, change
         np.testing.assert_array_equal(paraview("result = labels_of(parts)"), command_line(balls, *options).ravel())
     assert paraview("result = child_of(parts)") == child
+
+
+def test_only_the_measures_that_are_asked_for_are_made(paraview, balls):
+    columns = "table = output(parts, 1); result = [table.GetColumnName(k) for k in range(table.GetNumberOfColumns())]"
+    quick = paraview(columns)
+    assert {"name", "volume", "centroid_x"} <= set(quick) and "voids" not in quick
+    assert set(paraview("parts.Measures = 'voids, length';" + columns)) == {*quick, "voids", "length"}
+    paraview("parts.Measures = 'girth'; parts.UpdatePipeline()")
+    assert "there is no measure 'girth'" in paraview.messages()
+
+
+def test_a_map_and_the_specimen_are_those_of_the_library(paraview, balls):
+    thickness, porosity, count = paraview("""
+        parts.Map, parts.Specimen = 'thickness', 1
+        fields = output(parts, 1).GetFieldData()
+        arrays = output(parts).GetPointData().GetArray('thickness'), *map(fields.GetArray, ('porosity', 'count'))
+        result = list(map(vtk_to_numpy, arrays))
+    """)
+    expected = volseg.segment(balls)
+    np.testing.assert_array_equal(thickness, expected.map("thickness").ravel())
+    np.testing.assert_array_equal([*porosity, *count], [expected.summary()["porosity"], 4])
+    assert "thickness (mm)" in " ".join((summary := paraview("result = summary_of(parts)")).split())
+    assert "count: 4" in summary
+
+
+def test_a_knee_has_its_kind_and_its_names(paraview):
+    summary = paraview("scan.FileName = 'sample:knee'; parts.Show = 'femur, patella'; result = summary_of(parts)")
+    assert "Kind: ct" in summary and "3: patella" in summary
+    assert paraview("result = output(parts).GetFieldData().GetAbstractArray('structure_names').GetValue(1)") == "tibia"
+    assert "Kind: materials" in paraview("parts.Show, parts.Kind = '', 'materials'; result = summary_of(parts)")
 
 
 def test_cell_data_with_an_offset_gives_cell_labels_in_the_same_place(paraview, balls, tmp_path):

@@ -63,9 +63,18 @@ volseg.components.page = {
       else keys[key]();
     });
 
+    async function exported(extension) {
+      const number = await ask("export", extension);
+      let file = number && "wait";
+      while (file === "wait") {
+        await new Promise((resume) => setTimeout(resume, 100));
+        file = await ask("download", number);
+      }
+      return file;
+    }
     async function download(extension) {
       exporting.value = true;
-      const file = await ask("export", extension).finally(() => (exporting.value = false));
+      const file = await exported(extension).finally(() => (exporting.value = false));
       if (!file) return;
       const link = Object.assign(document.createElement("a"), { download: file[0], href: URL.createObjectURL(new Blob([file[1]])) });
       link.click();
