@@ -13,19 +13,12 @@ import localthickness
 import numpy as np
 import porespy
 import SimpleITK as sitk
-from outputs import make
+from growth import scanned
 from scipy import ndimage
 
-from volseg import LabelMap, Volume
+from volseg import LabelMap
 
 porespy.settings.tqdm["disable"], porespy.settings.loglevel = True, 50
-
-
-def scanned(side, content):
-    balls = make(side, content)
-    scan = ndimage.gaussian_filter((balls.labels > 0).astype(np.float32), 0.7)
-    scan += np.random.default_rng(0).normal(0, 0.03, scan.shape)
-    return balls.labels, balls.grid, Volume(scan, balls.grid)
 
 
 def itk(measure, feret=False):

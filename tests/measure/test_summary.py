@@ -35,6 +35,15 @@ def test_labelled_pores_give_the_same_porosity_as_the_labelled_solid():
     solid, pores = (volseg.segment(foam, material=material) for material in ("bright", "dark"))
     assert summary(pores.labels, foam.array)["porosity"] == approx(solid.summary()["porosity"], abs=0.01)
     assert pores.summary()["porosity"] == approx(solid.summary()["porosity"])
+    assert solid.summary()["porosity"] == approx(0.355, abs=0.01)  # as simulated
+
+
+def test_small_pores_that_blur_shrinks_keep_their_volume():
+    pores = np.linalg.norm(np.indices((60,) * 3) % 10 - 4.6, axis=0) < 2.8
+    pores |= np.linalg.norm(np.indices((60,) * 3) - 29.6, axis=0) < 7  # one that shows the pores' own grey value
+    scan = ndimage.gaussian_filter(1.0 - pores, 0.8) + np.random.default_rng(0).normal(0, 0.03, pores.shape)
+    assert (scan < 0.5).mean() < 0.85 * pores.mean()
+    assert summary(scan > 0.5, scan)["closed_porosity"] == approx(pores.mean(), rel=0.03)
 
 
 def test_sizes_and_coordination_leave_out_what_is_cut():

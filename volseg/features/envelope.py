@@ -39,10 +39,6 @@ class Envelope(NamedTuple):
         """For each voxel of a box in the scan."""
         return self.cells[np.ix_(*(np.arange(s.start, s.stop) // n for s, n in zip(box, self.cell, strict=True)))]
 
-    def interior(self) -> Envelope:
-        """Without the outermost cells, which are partly air."""
-        return self._replace(cells=ndimage.binary_erosion(self.cells, np.ones((3, 3, 3)), border_value=1))
-
 
 def find_envelope(solid: Callable[[Box], np.ndarray], grid: Grid, workspace: Workspace) -> Envelope:
     """`solid` gives the mask of a block. A specimen that the scan cuts off is taken to go on beyond it."""

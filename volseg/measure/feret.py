@@ -14,7 +14,7 @@ from volseg.measure.voxels import Voxels
 from volseg.workspace.blocks import BLOCK, Workspace, bounds, corner, tiles
 from volseg.workspace.parallel import kernel
 
-CHORDS = 5
+CHORDS = 8
 """So many of the longest chords of a label are measured."""
 CORNER, LEAST_NOISE = 14, 0.01
 """A bend of so many spreads of the noise is a corner: five times what noise alone gives."""

@@ -29,7 +29,7 @@ WALLS = ((2.65, 2.77, 3.0, 3.3, 4.07, 5.02, 7.0), (0.6, 0.683, 0.79, 0.866, 0.95
 """For a blurred wall: its width at half height, in blurs, and the share of its contrast that it reaches. Thinner walls
 all look alike."""
 SHARES = np.array([0.25, 0.5, 0.75, 0.1, 0.9])
-QUARTILES_APART = 1.349
+QUARTILES_APART, TOP_TENTH = 1.349, 1.282
 """In standard deviations."""
 
 
@@ -86,7 +86,9 @@ def find_levels(voxels: Voxels, workspace: Workspace) -> Levels:
     first, last = (found[:, [0, depths], :3].mean(axis=2).T - outside[:, 1]) / contrast
     widths = np.where(thin, room + ((first + last - 1) / (first - last).clip(0.1)).clip(-2, 2), np.nan)
     reached, slope = _deblurred(owners, (samples[:, 0] - samples[:, depths]) / contrast[owners], widths)
-    contrast /= reached
+    # Somewhere it may reach more than that: where it is thicker, or lies across thick slices.
+    highest = np.abs(np.where(peak > 0, found[:, -2, 4], found[:, -2, 3]) - outside[:, 1]) - TOP_TENTH * spreads[1]
+    contrast *= np.fmax(1 / reached, thin * highest / np.abs(contrast))
     sides = np.column_stack([outside[:, 1] + contrast, outside[:, 1] + lift])
     return Levels(sides, np.where(even, spreads[0] / np.abs(contrast), np.nan), ~even & np.isfinite(contrast), slope)
 

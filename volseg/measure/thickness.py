@@ -116,6 +116,7 @@ def _paint_block(voxels: Voxels, small: Store, large: np.ndarray, store: Store, 
     halves, around = np.asarray(small[wide]), voxels.structures(wide)
     at = np.unravel_index(np.flatnonzero(halves != 0), halves.shape)
     radii, widths = halves[at].view(np.float16).reshape(-1, 2).T
+    large = large[(np.abs(large[:, :3] - corner(box) - BLOCK / 2) < BLOCK / 2 + 2 * large[:, 3:4]).all(axis=1)]
     balls = np.vstack([np.column_stack([np.transpose(at) + corner(wide), radii, around[at], widths]), large])
     balls[:, :3] -= corner(box)
     balls = balls[np.argsort(-balls[:, 3], kind="stable")]
