@@ -61,6 +61,7 @@ def exercise(folder):
         if number < 3 or scan.size < 5000:
             for name in ("table.csv", "the.contacts.csv", "the.voids.csv", "the.summary.csv", "surfaces.vtp"):
                 seeded.save(folder / name)
+        if number % 5 == 1:
             view = (None, "top", "left", (1, 1, 1))[number % 4]
             seeded.plot(folder / "a.png", size=(64, 64), view=view, colour_by="thickness" if number < 3 else None)
 

@@ -75,7 +75,7 @@ def test_with_no_opengl_the_picture_is_drawn_and_the_viewer_says_what_it_lacks(t
     assert "libegl1" in render_headless(three_beads, "--web", *SMALL, **hidden).stderr
     assert seen("volseg.png") == [1, 2, 3]
     imports = render_headless(three_beads, "-o", "a.png", *SMALL, PYTHONPROFILEIMPORTTIME="1", **hidden).stderr
-    assert "volseg.render.ray_casting" in imports and "vtk" not in imports
+    assert "volseg.render.ray_casting" in imports and "vtk" not in imports and "numba" not in imports
     assert Path("a.png").read_bytes() == Path("volseg.png").read_bytes()
 
 
