@@ -44,6 +44,12 @@ def check_picture():
     assert np.count_nonzero(shares > 0.001) >= 4, "the picture does not show several colours"
 
 
+def check_knee():
+    """The network's weights and the mean knee are data, which a build can leave out."""
+    subprocess.run([COMMAND, "segment", "sample:knee", "-o", "bones.stl"], check=True)
+    assert Path("bones.stl/1_femur.stl").exists(), "the femur was not found, or not named"
+
+
 def check_plugins():
     labels = pv.ImageData().volseg.load("sample:engine").volseg.segment()["labels"]
     assert labels.max() > 1, "PyVista's plugin separated nothing"
@@ -57,6 +63,6 @@ def check_plugins():
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as empty, chdir(empty):
-        for check in (check_files, check_picture, check_plugins):
+        for check in (check_files, check_picture, check_knee, check_plugins):
             check()
             print(f"{check.__name__}: ok", flush=True)

@@ -73,12 +73,13 @@ def _with_near_misses(separation: Separation, voxels: np.ndarray, names: np.ndar
     """Add a seed inside each unseeded basin that a seed misses by one voxel, as a click on a thin bone does."""
     basins, shape = separation.basins.at(voxels), separation.grid.shape
     steps = NEIGHBOURS[np.argsort(np.linalg.norm(NEIGHBOURS * separation.grid.aspect, axis=1), kind="stable")]
-    around = (voxels[basins == 0, None] + steps).clip(0, np.array(shape) - 1)
+    outside = voxels[basins == 0]
+    around = (outside[:, None] + steps).clip(0, np.array(shape) - 1)
     near = separation.basins.at(around.reshape(-1, 3)).reshape(around.shape[:2])
     rows, nearest = np.arange(len(near)), (near > 0).argmax(axis=1)
     hit, first = np.unique(near[rows, nearest], return_index=True)
     first = first[(hit > 0) & ~np.isin(hit, basins)]
-    first = first[[_is_on_edge(separation, voxels[basins == 0][k], steps[nearest[k]]) for k in first]]
+    first = first[[_is_on_edge(separation, outside[k], steps[nearest[k]]) for k in first]]
     return np.r_[voxels, around[first, nearest[first]]], np.r_[names, names[basins == 0][first]]
 
 
