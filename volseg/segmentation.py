@@ -80,7 +80,7 @@ class Segmentation(LabelMap, Paintable):
         if not (region := self._scope.region).is_everything:
             self.region = partial(region.inside, self.grid)
         cut = self._cut
-        materials = [self.material_names[number] for number in cut.materials.tolist()]
+        materials = np.array(self.material_names, object)[cut.materials].tolist()
         plain = materials if run.by_material else [f"structure {k + 1}" for k in range(len(materials))]
         self._recognised = run.namer.names(cut, self._basins) if run.namer else {}
         for label, name in self._recognised.items():
@@ -254,7 +254,10 @@ class Segmentation(LabelMap, Paintable):
         old, separation = {self._cut.names[label - 1] for label in labels}, self._cuts.separation
         points = [seed._replace(name=name) if seed.name in old else seed for seed in self.seeds.points]
         painted = tuple(paint._replace(name=name) if paint.name in old else paint for paint in self.seeds.painted)
-        by_mass = np.argsort(-separation.graph.sums[:, MASS] * (separation.graph.labelled > 0), kind="stable")
+        own = np.flatnonzero(np.isin(self._cut.labels[: len(separation.graph.sums)], labels))
+        by_mass = own[
+            np.argsort(-separation.graph.sums[own, MASS] * (separation.graph.labelled[own] > 0), kind="stable")
+        ]
         present, first = np.unique(self._cut.labels[by_mass], return_index=True)
         heaviest = by_mass[first[present.searchsorted([k for k in labels if self._cut.names[k - 1] is None])]]
         points += [Seed(name, _as_point(at)) for at in self.grid.to_points(separation.basins.peaks[heaviest])]

@@ -190,3 +190,25 @@ def test_no_two_structures_have_one_name(beads):
     with pytest.raises(VolsegError, match="another structure is called 'structure 2'"):
         beads.rename(1, "structure 2")
     assert len({s.name for s in beads.with_seeds(seeds(("structure 2", 16))).structures}) == 3
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_naming_whole_structures_joins_nothing_anew_changes_no_other_and_replays(seed, monkeypatch):
+    rng, plain = np.random.default_rng(seed), volseg.segment("sample:grains")
+    result = plain.split(*plain.grid.to_points(np.argwhere(plain.labels == 1)[[0, -1]])) if seed else plain
+    with monkeypatch.context() as patch:
+        patch.setattr("volseg.separate.cuts.arrange", None)
+        for _ in range(3):
+            free = [s.label for s in result.structures if s.name.startswith("structure")]
+            a, b, c, d = rng.choice(free, 4, replace=False).tolist()
+            before, place = result.labels, {k: tuple(np.argwhere(result.labels == k)[0]) for k in (c, d)}
+            result = result.merge(a, b)
+            result = result.remove(int(result.labels[place[c]]))
+            result = result.rename(int(result.labels[place[d]]), f"grain {len(result)}")
+            expected = np.where(before == b, a, before) * (before != c)
+            assert np.array_equal(expected > 0, result.labels > 0)
+            assert (
+                len(np.unique(expected * np.int64(1000) + result.labels)) == len(np.unique(expected)) == len(result) + 1
+            )
+    assert np.array_equal(plain.with_seeds(result.seeds).labels, result.labels)
+    assert {s.name for s in result.at(level=50).structures} >= set(result.seeds.names) - {"background"}

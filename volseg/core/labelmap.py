@@ -127,10 +127,10 @@ class LabelMap(ABC):
         VolsegError
             If one of them matches no structure.
         """
-        items = wanted if isinstance(wanted, Iterable) and not isinstance(wanted, str) else [wanted]
+        items = list(wanted) if isinstance(wanted, Iterable) and not isinstance(wanted, str) else [wanted]
         present = {structure.label for structure in self.structures}
         by_name: dict[str, set[int]] = {}
-        for structure in self.structures:
+        for structure in () if all(isinstance(item, int) for item in items) else self.structures:
             by_name.setdefault(structure.name, set()).add(structure.label)
         chosen: set[int] = set()
         for item in items:

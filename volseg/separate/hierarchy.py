@@ -39,8 +39,8 @@ class Hierarchy(NamedTuple):
     ----------
     tree
         The joins of the basins. The surviving level is at height 0, and finite heights all differ.
-    kept
-        Which basins are part of a structure.
+    owners
+        The basin that each goes with: itself, the host of a fragment, or 0 if it is part of no structure.
     cuts
         The level that survives round each basin, before that shift.
     raw
@@ -48,9 +48,13 @@ class Hierarchy(NamedTuple):
     """
 
     tree: MergeTree
-    kept: np.ndarray
+    owners: np.ndarray
     cuts: np.ndarray
     raw: MergeTree
+
+    @property
+    def kept(self) -> np.ndarray:
+        return self.owners > 0
 
 
 def arrange(
@@ -95,14 +99,19 @@ def arrange(
     heights = np.r_[np.full(len(adopted), -np.inf), heights[usable] + 1e-12 * np.arange(usable.sum())]
     tree = MergeTree.from_links(count, pairs, heights)
     if named.any():  # nor may they tie two names
-        tree = join(tree.links(), tree.heights[:, None], np.zeros((count, 1)), OBSERVED, names)
-    return Hierarchy(tree, owners > 0, cuts, raw)
+        tree = kept_apart(tree, tree.links(), names)
+    return Hierarchy(tree, owners, cuts, raw)
+
+
+def kept_apart(tree: MergeTree, links: np.ndarray, names: np.ndarray) -> MergeTree:
+    """The tree of these `links` with the basins of each name joined, and without the joins that would tie two names."""
+    return join(links, tree.heights[:, None], np.zeros((tree.leaves, 1)), OBSERVED, names)
 
 
 def unjoined(graph: Graph, names: np.ndarray | None = None) -> Hierarchy:
     """The one level of a partition that is no tree: only seeds join its parts."""
     tree = join(graph.pairs[:0], graph.links[:0], graph.sums, NECK, names)
-    return Hierarchy(tree, graph.sums[:, VOXELS] > 0, np.zeros(0), tree)
+    return Hierarchy(tree, np.arange(tree.leaves) * (graph.sums[:, VOXELS] > 0), np.zeros(0), tree)
 
 
 def _surviving(
