@@ -69,7 +69,9 @@ def _fit(voxels: Voxels, levels: Levels, squares: Store, store: Store, box: Box)
     inner, labels = read(squares, near), voxels.structures(near)
     depth = np.sqrt(inner)
     ridge = np.flatnonzero(_ridge(depth, labels, aspect))
-    ridge = np.sort(ridge - (depth.take(ridge).view(np.int32).astype(np.int64) << 32)) & 0xFFFFFFFF  # deepest first
+    # The deepest first, within each structure, whose voxels then stay in the cache. Floats sort as their bits do.
+    keys = (labels.take(ridge).astype(np.int64) << 16) - (depth.take(ridge).view(np.int32) >> 15)
+    ridge = np.sort(keys * depth.size + ridge) % depth.size
     centres, radii = np.column_stack(np.unravel_index(ridge, depth.shape)), depth.take(ridge).astype(float)
     np.sqrt(np.abs(np.subtract(inner, 1, out=inner), out=inner), out=inner)
     ridge, centres, radii = rows_of((ridge, centres, radii), _thinned(labels, inner, centres, radii, aspect))
@@ -119,7 +121,7 @@ def _paint_block(voxels: Voxels, small: Store, large: np.ndarray, store: Store, 
     large = large[(np.abs(large[:, :3] - corner(box) - BLOCK / 2) < BLOCK / 2 + 2 * large[:, 3:4]).all(axis=1)]
     balls = np.vstack([np.column_stack([np.transpose(at) + corner(wide), radii, around[at], widths]), large])
     balls[:, :3] -= corner(box)
-    balls = balls[np.argsort(-balls[:, 3], kind="stable")]
+    balls = balls[np.lexsort((-balls[:, 3], balls[:, 4]))]
     widths = balls[:, 5].astype(np.float16)
     counts = _paint(around[within(box, wide)].copy(), balls, widths.view(np.uint16), aspect, values.view(np.uint16))
     store[box] = values
