@@ -50,8 +50,8 @@ def measure(scan):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--sides", nargs="+", type=int, default=[128, 276])
-    parser.add_argument("--contents", nargs="+", default=["10", "20000", "noise"])
+    parser.add_argument("--sides", nargs="+", type=int, default=[128])
+    parser.add_argument("--contents", nargs="+", default=["10", "20000"])
     args = parser.parse_args()
     list(measure(scan_of(48, "8")))
     print("| Scan | Job | volseg (s) | Plain (s) |\n|---|---|---|---|")
