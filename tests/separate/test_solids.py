@@ -217,3 +217,16 @@ def test_a_ring_between_two_shoulders_does_not_cut_its_shaft(gap, scanned):
     ring = (radius > 8.9) & (radius < 15.5) & (along < 8 - gap)
     share = (shaft | ring).reshape(60, 2, 48, 2, 48, 2).mean(axis=(1, 3, 5))
     assert len(set(volseg.segment(scanned(20 + 180 * share, 0.55)).labels[6:54, 24, 24])) == 1
+
+
+@pytest.mark.parametrize(("flat", "thickness"), [(True, 1), (True, 1.5), (True, 3), (False, 2.5), (False, 4)])
+def test_a_thin_plate_or_fibre_keeps_its_volume(flat, thickness, scanned):
+    offsets, axis = np.moveaxis(np.indices((40, 40, 40)) - 19.7, 0, -1), np.array([0.5, 0.8, 0.33])
+    along = abs(offsets @ axis) / np.linalg.norm(axis)
+    aside = np.sqrt(((offsets**2).sum(axis=-1) - along**2).clip(0))
+    across, extent = (along, aside) if flat else (aside, along)
+    thin = (thickness / 2 + 0.5 - across).clip(0, 1) * (extent < 16)
+    ideal = np.concatenate([thin, abs(offsets).max(axis=-1) < 12], axis=2)  # a block shows the material's level
+    labels = volseg.segment(scanned(40 + 120 * ideal), kind="materials").labels[..., :40]
+    assert len(np.unique(labels)) == 2
+    assert np.count_nonzero(labels) == pytest.approx(thin.sum(), rel=0.2)

@@ -50,4 +50,4 @@ def with_range(evidence: EvenMaterials, subsample: Subsample, low: float, high: 
     typical = float(np.median(inside) if len(inside) else np.clip(least, low, high) + (low > least) - (high < most))
     below = [Material("below the range", 2 * low - typical, structure=False)] * bool(low > least)
     above = [Material("above the range", 2 * high - typical, structure=False)] * bool(high < most)
-    return replace(evidence, materials=(*below, Material("the range", typical), *above))
+    return replace(evidence, materials=(*below, Material("the range", typical), *above), sharpening=0)

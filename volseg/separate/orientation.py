@@ -17,11 +17,11 @@ from volseg.cluster.tree import MergeTree
 from volseg.evidence.protocol import Prior
 from volseg.separate.graph import AHEAD, AREA, MASS, SPECK, SURENESS, TENSOR, VOXELS, WEIGHT, Graph
 
-ORIENTED = Prior(cut=2.6, spread=0.25)
+ORIENTED = Prior(cut=2.7, spread=0.35)
 """Where oriented bodies are likeliest to part."""
 ANISOTROPIC = 0.35
 """The tensor of a long or flat basin has a least eigenvalue below this share of its greatest. A grain's has 0.4."""
-FEWEST = 12
+FEWEST = 24
 """A group of fewer basins has too few contacts to tell what it is."""
 FLAT = 0.25
 """This share of the greatest eigenvalue counts against a direction, since a plate has none in its own plane."""
@@ -39,7 +39,8 @@ HEAP, LONG = 15, 0.12
 """Bodies whose direction is less plain than the second number are flat, and count only in a heap of so many: a few
 are the flanges of a shaft."""
 RUNS_ON = 0.45
-"""At most this share of the contacts runs on into the next body with no crease, as the walls of a part all do."""
+"""At most this share of the contacts runs on into the next body with no crease, as the walls of a part all do.
+The share is less where not all bodies are slender."""
 MISSING, SKEW, PARALLEL = 0.4, 0.3, 0.01
 """This share of the contacts lie out of the plane of the two axes, by so great a sine; a lattice's axes meet. Below the
 last squared sine, two axes span no plane."""
@@ -90,7 +91,9 @@ def passing_by(graph: Graph, cell: float) -> np.ndarray:
     voxels, shapes = graph.sums[:, VOXELS], _Shapes.of(graph.sums)
     touching = MergeTree.from_links(len(voxels), graph.pairs[solid], np.zeros(solid.sum()))
     groups = touching.cut(len(touching.heights))
-    tried = ((_mean(groups, shapes.least < ANISOTROPIC, voxels) > 0.5) & (np.bincount(groups) >= FEWEST))[groups]
+    tried = (
+        (_mean(groups, shapes.least < ANISOTROPIC, voxels) > 0.5) & (np.bincount(groups, voxels > SPECK) >= FEWEST)
+    )[groups]
     if not tried.any():
         return tried
     trial, within = _weighed(graph, shapes, tried), _within(graph, tried)
@@ -138,7 +141,11 @@ def _pass_by(graph: Graph, basins: _Shapes, bodies: np.ndarray, groups: np.ndarr
     steps, axes = _unit(basins.centres[a] - basins.centres[b]), shapes.directions[bodies[a]]
     normals = np.cross(axes, shapes.directions[bodies[b]])
     sines = np.where(_dot(normals, normals) > PARALLEL, _dot(steps, _unit(normals)) ** 2, 1 - _dot(steps, axes) ** 2)
-    return (slender > 0.5) & (runs_on < RUNS_ON) & (_mean(groups[a], sines > SKEW**2, weights, len(slender)) > MISSING)
+    return (
+        (slender > 0.5)
+        & (runs_on < RUNS_ON * slender)
+        & (_mean(groups[a], sines > SKEW**2, weights, len(slender)) > MISSING)
+    )
 
 
 def _bridged(graph: Graph, shapes: _Shapes, basins: np.ndarray) -> Graph:

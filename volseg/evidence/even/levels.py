@@ -16,6 +16,9 @@ DIP = 0.45
 """A material's gradient is at most this share of the arches on both sides of it."""
 LEAST_CONTRAST = 0.1
 """Levels closer than this share of their height above the darkest are one material under uneven brightness."""
+CREST, FAINTEST_CREST = 0.35, 0.33
+"""A level whose Laplacian is this share of its height is only the crest of thin plates or fibres of the next material.
+Below the second share of the step to that, they would be lost, and so keep their own level."""
 RARE, SHALLOW = 0.1, 0.25
 """A darkest level with under the first share of the next one's samples, and less far below it than the second share of
 the step above, is streaks or rings in the air."""
@@ -50,7 +53,9 @@ def find_levels(subsample: Subsample) -> tuple[np.ndarray, float]:
     flat = subsample.gradient * subsample.step <= 2 * noise
     for k in range(1, len(levels) - 1):
         hollows = subsample.laplacian[flat & (np.abs(subsample.intensity - levels[k]) < apart[k] / 4)]
-        real[k] &= not len(hollows) or np.median(hollows) < 2 * noise + 0.1 * apart[k]
+        curvature, height = np.median(hollows) if len(hollows) else 0, levels[k] - levels[k - 1]
+        thin = curvature < -CREST * height and height > FAINTEST_CREST * (levels[k + 1] - levels[k - 1])
+        real[k] &= curvature < 2 * noise + 0.1 * apart[k] and not thin
     real[[0, -1]] = True
     if real.sum() > 2:
         darkest, air, solid = np.flatnonzero(real)[:3]
@@ -67,11 +72,10 @@ def find_levels(subsample: Subsample) -> tuple[np.ndarray, float]:
 
 def edge_width(subsample: Subsample, levels: np.ndarray) -> float:
     """Voxels over which the sharper edges between two neighbouring materials rise, were they straight ramps."""
-    widths = []
+    widths, gradient = [], subsample.gradient * subsample.step
+    on_edge = gradient > -subsample.laplacian  # and not on the crest of something thin
     for low, high in pairwise(levels):
-        slopes = (
-            subsample.gradient[np.abs(subsample.intensity - (low + high) / 2) < 0.1 * (high - low)] * subsample.step
-        )
+        slopes = gradient[on_edge & (np.abs(subsample.intensity - (low + high) / 2) < 0.1 * (high - low))]
         widths.append((high - low) / max(np.quantile(slopes, 0.7), 1e-30) if len(slopes) else 0.0)
     return float(np.median(widths)) if widths else 0.0
 

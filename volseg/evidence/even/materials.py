@@ -13,13 +13,17 @@ from volseg.evidence.protocol import Bodies, Cues, Material, Prior
 from volseg.features import filters
 from volseg.features.samples import SMOOTHING, smoothed
 from volseg.features.sheets import Valleys, bends, find_valleys, margin, spread
-from volseg.workspace.blocks import grown, read, within
+from volseg.workspace.blocks import corner, grown, read, within
 from volseg.workspace.parallel import kernel
 
 EDGE_REACH = 4
 """Voxels that an edge is followed, each way, to find the two materials that meet in it."""
 PLATEAU = 0.3
 """An edge ends where its slope falls to this share of the steepest."""
+AROUND, SHARPENING = 2.0, 1.5
+"""What a voxel has over the mean of six, so many voxels round it, is added so many times. That is nothing at a straight
+edge, and puts the surface of a plate or a fibre where it was before the blur."""
+CLEAR_OF_NOISE = 4.5
 SEAM_LENGTH = 10.0
 """Voxels over which a crease between two bodies is carried on into their contact."""
 SEAM_STRENGTH = 20.0
@@ -77,6 +81,8 @@ class EvenMaterials:
         Whether the voxels are taken as they are, so that no blur thins a part away.
     notes
         Which artefacts were undone.
+    sharpening
+        With 0, a material's borders are fixed intensities.
     """
 
     volume: Volume
@@ -86,6 +92,7 @@ class EvenMaterials:
     softness: float = 1.0
     thresholded: bool = False
     notes: tuple[str, ...] = ()
+    sharpening: float = SHARPENING
 
     @cached_property
     def levels(self) -> np.ndarray:
@@ -120,13 +127,12 @@ class EvenMaterials:
         if self.thresholded:
             own = nearest_level(read(self.volume.array, box, np.float32), self.levels)[0]
             return own, clearness * (own == material)
-        if len(self.levels) > 2:
-            between = np.flatnonzero((material > 0) & (material < len(self.levels) - 1))
-            voxels = np.arange(intensity.size, dtype=np.int32).reshape(intensity.shape)[core].ravel()[between]
-            flat = intensity.reshape(-1), material.reshape(-1), clearness.reshape(-1)
-            _take_sides(
-                between, voxels, *flat, filters.strides(intensity), self.levels.astype(np.float32), self._edge_reach
-            )
+        if len(self.levels) > 1:
+            steps = np.maximum(np.round(AROUND * self.softness / self.volume.grid.aspect), 1).astype(int)
+            # As much as leaves the noise so far below the next material.
+            gains = (np.diff(self.levels) / (2 * CLEAR_OF_NOISE * self.noise + 1e-30) - 1).clip(0, self.sharpening)
+            grid = filters.strides(intensity), steps, corner(core), self._edge_reach
+            _decide_locally(intensity.reshape(-1), *grid, self.levels.astype(np.float32), gains, material, clearness)
         return material, clearness
 
     def _seams(self, intensity: np.ndarray, core: Box, pores: bool) -> np.ndarray:
@@ -175,35 +181,62 @@ def nearest_level(intensity: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray
 
 
 @kernel
-def _take_sides(
-    rows: np.ndarray,
-    voxels: np.ndarray,
+def _decide_locally(
     intensity: np.ndarray,
+    stride: np.ndarray,
+    steps: np.ndarray,
+    start: np.ndarray,
+    reach: int,
+    levels: np.ndarray,
+    gains: np.ndarray,
     material: np.ndarray,
     clearness: np.ndarray,
-    stride: np.ndarray,
-    levels: np.ndarray,
-    reach: int,
 ) -> None:
-    """Give each voxel on an edge between a darker and a brighter material than its own to one of those two."""
-    for k in range(len(rows)):
-        voxel, own = voxels[k], material[rows[k]]
-        low = high = intensity[voxel]
-        for axis in range(3):
-            rise = intensity[voxel + stride[axis]] - intensity[voxel - stride[axis]]
-            uphill = stride[axis] if rise > 0 else -stride[axis]
-            if abs(rise) * reach > 0.4 * (levels[own + 1] - levels[own - 1]):
-                foot = _edge_end(intensity, voxel, -uphill, -1, abs(rise) / 2, reach)
-                top = _edge_end(intensity, voxel, uphill, 1, abs(rise) / 2, reach)
-                if top - foot > high - low:
-                    low, high = foot, top
-        darker = brighter = own
-        while darker > 0 and low < (levels[darker] + levels[darker - 1]) / 2:
-            darker -= 1
-        while brighter < len(levels) - 1 and high > (levels[brighter] + levels[brighter + 1]) / 2:
-            brighter += 1
-        if darker < own < brighter:
-            material[rows[k]], clearness[rows[k]] = brighter if intensity[voxel] > (low + high) / 2 else darker, 0.0
+    """Undo what blur does to the nearest level. `material` begins at `start` in the flat `intensity`."""
+    for k in range(material.shape[0]):
+        for j in range(material.shape[1]):
+            first = (start[0] + k) * stride[0] + (start[1] + j) * stride[1] + start[2]
+            for i in range(material.shape[2]):
+                voxel, own = first + i, np.int64(material[k, j, i])
+                if own == len(gains):
+                    continue
+                side = _side(intensity, voxel, stride, reach, levels, own) if own else -1
+                if side >= 0:
+                    material[k, j, i], clearness[k, j, i] = side, 0.0
+                    continue
+                # A thin plate or a fibre stays below its level, but stands out of what lies round it.
+                value, half = intensity[voxel], (levels[own + 1] - levels[own]) / 2
+                if (value - levels[own]) * (1 + gains[own]) > half:
+                    around = 0.0
+                    for axis in range(3):
+                        step = steps[axis] * stride[axis]
+                        around += (intensity[voxel - step] + intensity[voxel + step]) / 6
+                    beyond = (value + gains[own] * (value - max(around, levels[own])) - levels[own]) / half - 1
+                    last = own + 1 == len(gains)
+                    if beyond > 0 and (last or _side(intensity, voxel, stride, reach, levels, own + 1) < 0):
+                        material[k, j, i], clearness[k, j, i] = own + 1, min(beyond, 1.0)
+
+
+@kernel
+def _side(intensity: np.ndarray, voxel: int, stride: np.ndarray, reach: int, levels: np.ndarray, own: int) -> int:
+    """For a voxel on an edge between a darker and a brighter material than its own, one of those two; or else -1."""
+    low = high = intensity[voxel]
+    for axis in range(3):
+        rise = intensity[voxel + stride[axis]] - intensity[voxel - stride[axis]]
+        uphill = stride[axis] if rise > 0 else -stride[axis]
+        if abs(rise) * reach > 0.4 * (levels[own + 1] - levels[own - 1]):
+            foot = _edge_end(intensity, voxel, -uphill, -1, abs(rise) / 2, reach)
+            top = _edge_end(intensity, voxel, uphill, 1, abs(rise) / 2, reach)
+            if top - foot > high - low:
+                low, high = foot, top
+    darker = brighter = own
+    while darker > 0 and low < (levels[darker] + levels[darker - 1]) / 2:
+        darker -= 1
+    while brighter < len(levels) - 1 and high > (levels[brighter] + levels[brighter + 1]) / 2:
+        brighter += 1
+    if darker < own < brighter:
+        return brighter if intensity[voxel] > (low + high) / 2 else darker
+    return -1
 
 
 @kernel
