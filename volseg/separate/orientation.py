@@ -41,6 +41,8 @@ are the flanges of a shaft."""
 RUNS_ON = 0.45
 """At most this share of the contacts runs on into the next body with no crease, as the walls of a part all do.
 The share is less where not all bodies are slender."""
+WOVEN = 0.3
+"""Tows need neither creases nor length, if this share of the contacts lies across two whose directions cross."""
 MISSING, SKEW, PARALLEL = 0.4, 0.3, 0.01
 """This share of the contacts lie out of the plane of the two axes, by so great a sine; a lattice's axes meet. Below the
 last squared sine, two axes span no plane."""
@@ -98,7 +100,7 @@ def passing_by(graph: Graph, cell: float) -> np.ndarray:
         return tried
     trial, within = _weighed(graph, shapes, tried), _within(graph, tried)
     tree = join(trial.pairs[within], trial.links[within], trial.nodes(SPECK), NECK)
-    bodies = np.unique(tree.cut(tree.joins_at(ORIENTED.cut)), return_inverse=True)[1]
+    bodies = np.unique(tree.cut(tree.joins_at(ORIENTED.cut - ORIENTED.spread)), return_inverse=True)[1]
     return tried & _pass_by(graph, shapes, bodies, groups, cell)[groups]
 
 
@@ -136,16 +138,16 @@ def _pass_by(graph: Graph, basins: _Shapes, bodies: np.ndarray, groups: np.ndarr
 
     density = graph.sums[:, MASS] / (voxels.clip(1) * cell)
     uncreased = areas * np.minimum(density[a], density[b])
-    runs_on = _mean(groups[a], weights * (1 - basins.across(a, b)) / uncreased, uncreased, len(slender))
+    across = basins.across(a, b)
+    runs_on = _mean(groups[a], weights * (1 - across) / uncreased, uncreased, len(slender))
 
     steps, axes = _unit(basins.centres[a] - basins.centres[b]), shapes.directions[bodies[a]]
     normals = np.cross(axes, shapes.directions[bodies[b]])
     sines = np.where(_dot(normals, normals) > PARALLEL, _dot(steps, _unit(normals)) ** 2, 1 - _dot(steps, axes) ** 2)
-    return (
-        (slender > 0.5)
-        & (runs_on < RUNS_ON * slender)
-        & (_mean(groups[a], sines > SKEW**2, weights, len(slender)) > MISSING)
-    )
+    skew = _mean(groups[a], sines > SKEW**2, weights, len(slender))
+    crossed = (_dot(normals, normals) > 0.5) & (np.minimum(*shapes.plainness[[bodies[a], bodies[b]]]) > LONG)
+    woven = _mean(groups[a], across * crossed, areas, len(slender)) > WOVEN
+    return woven & (skew > 1 - MISSING) | (skew > MISSING) & (slender > 0.5) & (runs_on < RUNS_ON * slender)
 
 
 def _bridged(graph: Graph, shapes: _Shapes, basins: np.ndarray) -> Graph:

@@ -214,7 +214,7 @@ def _decide_locally(
                     beyond = (value + gains[own] * (value - max(around, levels[own])) - levels[own]) / half - 1
                     last = own + 1 == len(gains)
                     if beyond > 0 and (last or _side(intensity, voxel, stride, reach, levels, own + 1) < 0):
-                        material[k, j, i], clearness[k, j, i] = own + 1, min(beyond, 1.0)
+                        material[k, j, i], clearness[k, j, i] = own + 1, 0.0
 
 
 @kernel
