@@ -146,6 +146,9 @@ def segment(
         scan, notes = Volume(scan.array, scan.grid, scan.modality), notes[:-1]
         found = (choice := choose_kind(scan, workspace, kind)).prepare()
     notes += found.notes if isinstance(found, EvenMaterials) else ()
+    scan = (
+        found.volume if isinstance(found, EvenMaterials) and intensity is None else scan
+    )  # which may leave out a tube
     region = Region(mask, box, scan.missing if isinstance(scan, PartlyMeasured) else None)
     scope = _scope(found, material, intensity, by == "material", workspace)
     scope = replace(scope, region=region, weights=Weights(*map(float, weights))).enveloped(workspace)

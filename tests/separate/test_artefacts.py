@@ -43,6 +43,40 @@ def test_rings_round_any_axis_are_taken_out(axis, middle, insert, overlaps):
     assert overlaps(np.moveaxis(truth, 0, axis), result.labels).min() > 0.9
 
 
+@pytest.mark.parametrize("centre", [(58.3, 70.6), (30, 95), (5, 10), (-20, 64)])
+def test_rings_off_the_middle_of_a_crop_are_taken_out(centre, insert, overlaps):
+    scan, truth = insert
+    result = _segment(scan + _rings(np.hypot(Y - centre[0], X - centre[1]) % 100, 3))
+    assert _said(result, "Ring") and len(result) == 3
+    assert overlaps(truth, result.labels).min() > 0.9
+
+
+def _pack_in_a_tube(wall, thickness, lean, beads=True):
+    """Beads on a grid that lie against a tube, which is off centre. Also the space inside the tube."""
+    radius = np.hypot(Y - 60 - lean * Z, X - 66.2)
+    solid = beads & (radius < 48) & ((Z % 13 - 6) ** 2 + (Y % 13 - 6) ** 2 + (X % 13 - 6) ** 2 < 6.6**2)
+    return 20 + 100 * solid + wall * ((radius >= 48) & (radius < 48 + thickness)), radius < 48
+
+
+@pytest.mark.parametrize(("wall", "thickness", "lean"), [(40, 6, 0), (100, 4, 0.1), (60, 1.5, 0), (30, 8, -0.1)])
+def test_a_tube_is_no_structure_and_holds_the_only_pores(wall, thickness, lean, scanned):
+    ideal, inside = _pack_in_a_tube(wall, thickness, lean)
+    result = _segment(scan := scanned(ideal))
+    beyond = ~ndimage.binary_dilation(inside, iterations=2)
+    assert _said(result, "tube") and not result.labels[beyond].any()
+    assert (result.labels[ideal * inside > 100] > 0).mean() > 0.93
+    assert result.summary()["porosity"] == pytest.approx((ideal[inside] == 20).mean(), abs=0.04)
+    assert not _segment(scan, material="dark").labels[beyond].any()
+    assert _segment(scan, intensity=(35, 200)).labels[beyond].any()
+
+
+def test_a_tube_that_is_the_specimen_or_a_can_is_kept(scanned):
+    empty, can = _pack_in_a_tube(100, 4, 0, beads=False)[0], _pack_in_a_tube(250, 3, 0)[0]
+    ribbed = np.maximum(empty, 120 * ((abs(X - 66) < 2) & (abs(Y - 60) < 49)))
+    short = np.where((Z > 5) & (Z < 34), _pack_in_a_tube(40, 6, 0)[0], 20)
+    assert not any(_said(_segment(scanned(ideal)), "tube") for ideal in (empty, can, ribbed, short))
+
+
 @pytest.mark.parametrize("gain", [0.6 + 0.4 * (RADIUS / 64) ** 2, 0.6 + 0.5 * X / 128], ids=["cupping", "ramp"])
 def test_shading_is_evened(gain, insert, overlaps):
     scan, truth = insert

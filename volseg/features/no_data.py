@@ -5,6 +5,7 @@ Loading has already turned NaN and a CT's padding into such values. Every stage 
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -63,13 +64,17 @@ class Repaired(Lazy):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class PartlyMeasured(Volume):
-    """A scan whose field of view is not its whole grid. A correction of its `array` keeps that."""
+    """A scan whose field of view is not its whole grid. A correction of its `array` keeps that.
+
+    It ends where the `original` has the `fill`, and at a tube, if one is left out with what lies `beyond` it.
+    """
 
     original: Store
     fill: float
+    beyond: Callable[[Box], np.ndarray] | None = None
 
     def missing(self, box: Box) -> np.ndarray:
-        return _filled(self.original, self.fill, box)
+        return _filled(self.original, self.fill, box) | (self.beyond(box) if self.beyond else False)
 
 
 def measured(volume: Volume, workspace: Workspace) -> tuple[Volume, tuple[str, ...]]:

@@ -105,7 +105,8 @@ class Scope:
         return replace(self, envelope=find_envelope(self._solid, self.grid, workspace))
 
     def _solid(self, box: Box) -> np.ndarray:
-        return self.materials(box) > 0
+        solid = self.materials(box) > 0
+        return solid & ~self.region.missing(box) if self.region.missing else solid
 
     def phase(self, box: Box, material: np.ndarray, inside: np.ndarray) -> np.ndarray:
         """The material plus 1 where it is wanted and `inside` the region. Open pores end at the envelope."""

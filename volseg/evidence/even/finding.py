@@ -14,6 +14,7 @@ from volseg.evidence.even.levels import edge_width, find_levels
 from volseg.evidence.even.materials import EvenMaterials, nearest_level
 from volseg.evidence.even.rings import without_rings
 from volseg.evidence.even.shading import without_shading
+from volseg.evidence.even.tubes import without_tube
 from volseg.evidence.protocol import Material
 from volseg.features.samples import SMOOTHING
 from volseg.features.subsample import Subsample, take_subsample
@@ -32,6 +33,7 @@ STANDS_OUT = 8.0
 """Noise levels by which specks too small to have a level of their own must differ from the background."""
 CORRECTIONS = (
     (without_rings, "Ring artefacts were taken out before materials were chosen."),
+    (without_tube, "A tube round the specimen was left out. A range of intensities still reaches it."),
     (even_ends, "Over-bright end slices were evened before materials were chosen."),
     (without_shading, "Shading, as from beam hardening, was evened before materials were chosen."),
 )

@@ -54,7 +54,7 @@ def find_levels(subsample: Subsample) -> tuple[np.ndarray, float]:
     for k in range(1, len(levels) - 1):
         hollows = subsample.laplacian[flat & (np.abs(subsample.intensity - levels[k]) < apart[k] / 4)]
         curvature, height = np.median(hollows) if len(hollows) else 0, levels[k] - levels[k - 1]
-        thin = curvature < -CREST * height and height > FAINTEST_CREST * (levels[k + 1] - levels[k - 1])
+        thin = k == 1 and curvature < -CREST * height and height > FAINTEST_CREST * (levels[k + 1] - levels[k - 1])
         real[k] &= curvature < 2 * noise + 0.1 * apart[k] and not thin
     real[[0, -1]] = True
     if real.sum() > 2:

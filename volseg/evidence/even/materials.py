@@ -131,6 +131,7 @@ class EvenMaterials:
             steps = np.maximum(np.round(AROUND * self.softness / self.volume.grid.aspect), 1).astype(int)
             # As much as leaves the noise so far below the next material.
             gains = (np.diff(self.levels) / (2 * CLEAR_OF_NOISE * self.noise + 1e-30) - 1).clip(0, self.sharpening)
+            gains *= [not material.structure for material in self.materials[:-1]]  # a solid's texture is no thin body
             grid = filters.strides(intensity), steps, corner(core), self._edge_reach
             _decide_locally(intensity.reshape(-1), *grid, self.levels.astype(np.float32), gains, material, clearness)
         return material, clearness
@@ -197,7 +198,7 @@ def _decide_locally(
         for j in range(material.shape[1]):
             first = (start[0] + k) * stride[0] + (start[1] + j) * stride[1] + start[2]
             for i in range(material.shape[2]):
-                voxel, own = first + i, np.int64(material[k, j, i])
+                voxel, own = first + i, int(material[k, j, i])
                 if own == len(gains):
                     continue
                 side = _side(intensity, voxel, stride, reach, levels, own) if own else -1

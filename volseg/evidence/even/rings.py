@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from volseg.core.volume import Box, Volume
+from volseg.features import filters
 from volseg.features.subsample import Subsample
 from volseg.workspace.blocks import Store, Workspace, slices
 
@@ -27,8 +28,12 @@ GLANCE, SAMPLES = 40, 100
 """Voxels that are looked at for each radius: to tell whether there are rings, and to measure them."""
 BINS, SLAB, ROUNDS = 4, 16, 3
 """Radii in a voxel; slices that share their rings; and rounds of measuring, since close rings hide each other."""
-OFF_CENTRE = (0, -0.5, 0.5, -1, 1)
-"""Voxels from the middle of a slice at which the axis is sought."""
+SEARCH = (1, 1, 1, 0.5, 0.25)
+"""The steps, in voxels, by which the axis is sought from the middle of a slice, or from where the normals meet."""
+FARTHEST = 1.5
+"""In half widths of a slice from its middle. The rings of a farther axis cannot be told from straight layers."""
+LINES, GUESSES, SINE = 600, 100, 0.04
+"""Voxels whose normals are followed, centres that are tried, and the sine by which a normal may miss one."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,13 +59,16 @@ class _WithoutRings:
 def without_rings(volume: Volume, subsample: Subsample, levels: np.ndarray, workspace: Workspace) -> Volume:
     """The scan with its rings taken out; the same object if its middle slices show none."""
     contrast = float(np.diff(levels).max())
-    for axis, length in enumerate(volume.grid.shape):
+    for cropped, (axis, length) in product((False, True), enumerate(volume.grid.shape)):
         plane = slices(volume.array, axis, length // 2)
-        middle = (np.array(plane.shape[1:]) - 1) / 2
-        if _agreement(plane, contrast, middle, GLANCE)[1] < SUSPECT:
+        centre = middle = (np.array(plane.shape[1:]) - 1) / 2
+        if cropped:
+            centre = _where_normals_meet(slices(volume.array, axis, length // 2, SLAB // 2).mean(axis=0), contrast)
+        if (abs(centre - middle) > FARTHEST * middle).any() or _agreement(plane, contrast, centre, GLANCE)[1] < SUSPECT:
             continue
-        centres = [middle + shift for shift in product(OFF_CENTRE, repeat=2)]
-        centre = centres[np.argmax([_agreement(plane, contrast, each, SAMPLES)[1] for each in centres])]
+        for step in SEARCH:
+            centres = centre + step * np.array([*product((0, -1, 1), repeat=2)])
+            centre = centres[np.argmax([_agreement(plane, contrast, each, SAMPLES)[1] for each in centres])]
         shares = _agreement(plane, contrast, centre, SAMPLES)[0]
         if min((np.diff((sign * shares > 0.5).astype(int)) > 0).sum() for sign in (1, -1)) < FEWEST:
             continue
@@ -75,11 +83,40 @@ def without_rings(volume: Volume, subsample: Subsample, levels: np.ndarray, work
     return volume
 
 
+def _where_normals_meet(plane: np.ndarray, contrast: float) -> np.ndarray:
+    """The centre of the faint lines in a slice, by random sample consensus: in a crop, the axis may be anywhere."""
+    size = np.array(plane.shape)
+    if size.min() < 8 * WIDEST:
+        return (size - 1) / 2
+    y, x = np.gradient((plane / contrast).astype(np.float32))
+    # The structure tensor, with the angles doubled. Those of a specimen's edges would drown the rest.
+    energy, turns = (filters.smooth_whole(each[None], (0, 2, 2))[0] for each in (y * y + x * x, x * x - y * y))
+    turns = (turns + 1j * filters.smooth_whole(2 * (y * x)[None], (0, 2, 2))[0]) / (energy + FAINTEST**2 / 16)
+    lines = np.argsort(-(abs(turns) * (energy < STRONGEST**2 / 25)).ravel()[::3])[:LINES] * 3
+    points, angles = np.column_stack(np.unravel_index(lines, plane.shape)), np.angle(turns.ravel()[lines]) / 2
+    along = np.column_stack([np.cos(angles), -np.sin(angles)])
+    offsets, pairs = (along * points).sum(axis=1), np.random.default_rng(0).integers(len(lines), size=(GUESSES, 2))
+    centres = np.linalg.solve(along[pairs] + 1e-9 * np.eye(2), offsets[pairs, None])[..., 0].clip(-size, 2 * size)
+    for _ in range(ROUNDS + 1):
+        distances = np.hypot(*(centres.T[..., None] - points.T[:, None])) + WIDEST
+        agree = 1 / (1 + ((centres @ along.T - offsets) / (SINE * distances)) ** 2)
+        weights = (agree / distances)[agree.sum(axis=1).argmax()]
+        centres = np.linalg.lstsq(along * weights[:, None], offsets * weights)[0][None].clip(-size, 2 * size)
+    return centres[0]
+
+
+def _farthest(shape: tuple[int, ...], centre: np.ndarray) -> float:
+    return float(np.hypot(*np.maximum(centre, np.array(shape) - 1 - centre) + 0.5))
+
+
 def _spokes(slab: np.ndarray, centre: np.ndarray, each: int, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The values and the radii (steps, n) along the radius from about `each` random voxels at every distance."""
     rng, size = np.random.default_rng(0), np.array(slab.shape[1:])[:, None]
-    farthest = np.hypot(*size[:, 0]) / 2
-    radius, angle = rng.random((2, int(each * farthest)), np.float32) * np.array([[farthest], [2 * np.pi]], np.float32)
+    farthest = _farthest(slab.shape[1:], centre)
+    in_view = min(1, max(2 * size.prod() / (2 * farthest) ** 2, 0.15))  # of the circles round an axis off the middle
+    radius, angle = rng.random((2, int(each * farthest / in_view)), np.float32) * np.array(
+        [[farthest], [2 * np.pi]], np.float32
+    )
     outwards = np.array([np.sin(angle), np.cos(angle)])
     start = np.rint(centre[:, None] + radius * outwards)
     seen = ((start >= 0) & (start < size)).all(axis=0)
@@ -108,7 +145,7 @@ def _offsets(array: Store, axis: int, centre: np.ndarray, start: int) -> np.ndar
     slab = slices(array, axis, start, SLAB)
     values, radii = _spokes(slab, centre, BINS * SAMPLES, np.arange(-WIDEST, WIDEST + 1))
     bins = (BINS * radii).astype(int)
-    offsets = np.zeros(int(BINS * (np.hypot(*slab.shape[1:]) / 2 + WIDEST)), np.float32)
+    offsets = np.zeros(int(BINS * (_farthest(slab.shape[1:], centre) + WIDEST)), np.float32)
     present, counts = np.unique(bins[WIDEST], return_counts=True)
     for _ in range(ROUNDS):
         left = values - offsets[bins]
