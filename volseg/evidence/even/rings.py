@@ -92,7 +92,8 @@ def _where_normals_meet(plane: np.ndarray, contrast: float) -> np.ndarray:
     # The structure tensor, with the angles doubled. Those of a specimen's edges would drown the rest.
     energy, turns = (filters.smooth_whole(each[None], (0, 2, 2))[0] for each in (y * y + x * x, x * x - y * y))
     turns = (turns + 1j * filters.smooth_whole(2 * (y * x)[None], (0, 2, 2))[0]) / (energy + FAINTEST**2 / 16)
-    lines = np.argsort(-(abs(turns) * (energy < STRONGEST**2 / 25)).ravel()[::3])[:LINES] * 3
+    plain = (abs(turns) * (energy < STRONGEST**2 / 25)).ravel()[::3]
+    lines = 3 * np.argpartition(-plain, min(LINES, len(plain) - 1))[:LINES]
     points, angles = np.column_stack(np.unravel_index(lines, plane.shape)), np.angle(turns.ravel()[lines]) / 2
     along = np.column_stack([np.cos(angles), -np.sin(angles)])
     offsets, pairs = (along * points).sum(axis=1), np.random.default_rng(0).integers(len(lines), size=(GUESSES, 2))
