@@ -80,7 +80,13 @@ def _foam(z, y, x):
     return gaps[..., 2] - gaps[..., 0] < 4.5
 
 
+def _honeycomb(z, y, x):
+    centres = np.indices((7, 7)).reshape(2, -1).T * 15 + np.random.default_rng(0).uniform(-49, -41, (49, 2))
+    return np.diff(KDTree(centres).query(np.stack([y, x], axis=-1), 2)[0])[..., 0] < 3.5
+
+
 PARTS = {
+    "honeycomb": _honeycomb,
     "lattice": _lattice,
     "foam": _foam,
     "fins": lambda z, y, x: (x % 8 < 3.5) | (z < -17),

@@ -6,6 +6,7 @@ keeps it only if what comes out are fibres, tows or plates, and not the walls of
 
 from __future__ import annotations
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -136,18 +137,18 @@ def _pass_by(graph: Graph, basins: _Shapes, bodies: np.ndarray, groups: np.ndarr
     counted = heap[groups] | (shapes.plainness[bodies] > LONG)
     slender = _mean(groups, counted & (length > SLENDER * thickness)[bodies], voxels)
 
+    steps, axes = _unit(basins.centres[a] - basins.centres[b]), shapes.directions[bodies[a]]
+    normals, across = np.cross(axes, shapes.directions[bodies[b]]), basins.across(a, b)
+    angled, long = _dot(normals, normals), np.minimum(*shapes.plainness[[bodies[a], bodies[b]]]) > LONG
+    sines = np.where(angled > PARALLEL, _dot(steps, _unit(normals)) ** 2, 1 - _dot(steps, axes) ** 2)
     density = graph.sums[:, MASS] / (voxels.clip(1) * cell)
     uncreased = areas * np.minimum(density[a], density[b])
-    across = basins.across(a, b)
-    runs_on = _mean(groups[a], weights * (1 - across) / uncreased, uncreased, len(slender))
-
-    steps, axes = _unit(basins.centres[a] - basins.centres[b]), shapes.directions[bodies[a]]
-    normals = np.cross(axes, shapes.directions[bodies[b]])
-    sines = np.where(_dot(normals, normals) > PARALLEL, _dot(steps, _unit(normals)) ** 2, 1 - _dot(steps, axes) ** 2)
-    skew = _mean(groups[a], sines > SKEW**2, weights, len(slender))
-    crossed = (_dot(normals, normals) > 0.5) & (np.minimum(*shapes.plainness[[bodies[a], bodies[b]]]) > LONG)
-    woven = _mean(groups[a], across * crossed, areas, len(slender)) > WOVEN
-    return woven & (skew > 1 - MISSING) | (skew > MISSING) & (slender > 0.5) & (runs_on < RUNS_ON * slender)
+    # The walls of an extrusion lie side by side as well, so only a crease tells parallel fibres from them.
+    through = weights / uncreased * (1 - across * (angled > PARALLEL))
+    mean = partial(_mean, groups[a], count=len(slender))
+    skew, runs_on = mean(sines > SKEW**2, weights), mean(through, uncreased)
+    woven = (mean(across * long * (angled > 0.5), areas) > WOVEN) & (skew > 1 - MISSING)
+    return woven | (skew > MISSING) & (slender > 0.5) & (runs_on < RUNS_ON * slender)
 
 
 def _bridged(graph: Graph, shapes: _Shapes, basins: np.ndarray) -> Graph:
