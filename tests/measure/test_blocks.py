@@ -64,7 +64,7 @@ def test_only_what_is_read_is_measured(scan):
     stages, labelmap = set(), LabelMap(scan[1], Grid(scan[1].shape))
     labelmap.workspace.progress = lambda stage, *_: stages.add(stage)
     assert labelmap.table()["centroid_x"][0] == approx(20, abs=0.5)
-    assert stages <= {"Measuring", "Choosing colours"}
+    assert stages == {"Measuring"}
     assert all(isinstance(column, np.ndarray) for column in dict(labelmap.table()).values())
     assert "Measuring thickness" in stages
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable
+from copy import copy
 from functools import cache, partial
 from itertools import pairwise
 from typing import Any
@@ -18,14 +20,17 @@ Columns = dict[str, Callable[[], np.ndarray]]
 
 
 def structure_table(labelmap: LabelMap, m: Measures) -> Table:
-    structures, grid, numbers, colours = labelmap.structures, m.grid, m.voxels.numbers, labelmap.colours
+    structures, grid, numbers = labelmap.structures, m.grid, m.voxels.numbers
+    alive, twin = weakref.ref(labelmap), copy(labelmap)  # a table may outlive its label map, and must not keep it
     half_voxel, count = np.abs(grid.affine[:3, :3]).sum(axis=1) / 2, len(numbers)
     closest = cache(lambda: _closest(m.gaps, numbers))
     columns: Columns = {
         "label": lambda: numbers,
         "name": lambda: np.array([s.name for s in structures], object),
         "material": lambda: np.array([s.material for s in structures], object),
-        "colour": lambda: np.array([f"#{colour.tobytes().hex()}" for colour in colours[numbers]], object),
+        "colour": lambda: np.array(
+            [f"#{colour.tobytes().hex()}" for colour in (alive() or twin).colours[numbers]], object
+        ),
         "survival": lambda: np.array([s.survival for s in structures], float),
         "voxels": lambda: np.array([s.voxels for s in structures], np.int64),
         "unit": lambda: np.full(count, grid.unit, object),
