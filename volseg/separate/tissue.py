@@ -9,7 +9,7 @@ import numpy as np
 from volseg.core.volume import Box, Volume
 from volseg.features.samples import smoothed
 from volseg.separate.scope import Scope
-from volseg.workspace.blocks import bounds, grown, read
+from volseg.workspace.blocks import bounds, corner, grown, overlap, read, whole
 
 REACHES = (24, 48, 96)
 """Voxels round a seed in which its body is sought, in turn, until it fits."""
@@ -70,14 +70,16 @@ def _band(volume: Volume, voxel: np.ndarray) -> tuple[float, float]:
     from scipy import ndimage
 
     aspect, reach = volume.grid.aspect, REACHES[-1]
-    radii = np.ceil(reach / aspect).astype(int)
+    box = overlap(grown(bounds(voxel[None]), np.ceil(reach / aspect).astype(int)), whole(volume.grid.shape))
     heights = 1 - (2 * np.arange(RAYS) + 1) / RAYS
     angles = np.arange(RAYS) * np.pi * (3 - np.sqrt(5))
     directions = np.array([heights, *(np.sqrt(1 - heights**2) * f(angles) for f in (np.cos, np.sin))])
-    places = radii[:, None, None] + (directions / aspect[:, None])[..., None] * np.arange(reach)
-    values = read(volume.array, grown(bounds(voxel[None]), radii))
+    places = (voxel - corner(box))[:, None, None] + (directions / aspect[:, None])[..., None] * np.arange(reach)
+    values = np.asarray(volume.array[box])
     stencil = np.r_[np.eye(3), -np.eye(3)] / aspect
-    rays = np.mean([ndimage.map_coordinates(values, places + s[:, None, None], float, order=1) for s in stencil], 0)
+    rays = np.mean(
+        [ndimage.map_coordinates(values, places + s[:, None, None], float, 1, "nearest") for s in stencil], 0
+    )
 
     slopes = np.abs(np.diff(rays))
     least = max(EDGE_NOISES * np.median(slopes), FAINTEST * slopes.max())
@@ -98,7 +100,7 @@ def _band(volume: Volume, voxel: np.ndarray) -> tuple[float, float]:
         return low, high
     widths = [
         np.percentile(np.abs(edges - level)[side], NEAR_EDGES) if side.mean() > FEW_EDGES else np.nan
-        for side in (beyond < level, beyond > level)
+        for side in (beyond < level, beyond >= level)
     ]
     below, above = np.nan_to_num(widths, nan=OPEN_SIDE * np.nanmax(widths))
     return level - below, level + above
