@@ -53,6 +53,7 @@ def test_colours_and_measures_do_not_depend_on_the_numbers():
     assert metrics.compare(high.labels, low.labels).nmi == pytest.approx(1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"kind": "slices"}, {"colour_by": "volume", "hide": 1}], ids=str)
 def test_pictures_do_not_depend_on_the_numbers(opengl, tmp_path, options):
     high, low = (cubes(label).plot(tmp_path / f"{label}.png", size=(96, 96), **options) for label in (HIGH, 2))

@@ -63,6 +63,7 @@ def test_background_matches_nothing_and_can_be_left_out():
     assert table.rand < table.without_background().rand == 1
 
 
+@pytest.mark.slow
 def test_a_billion_voxels_do_not_overflow():
     first, second = np.array([[0], [0], [1], [1]], np.uint8), np.array([[0], [1], [2], [2]], np.uint8)
     table = compare(np.broadcast_to(first, (4, 250_000_000)), np.broadcast_to(second, (4, 250_000_000)))

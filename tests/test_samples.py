@@ -23,6 +23,7 @@ def test_the_file_is_what_the_code_makes(name):
     assert FILES[name].stat().st_size < 1.3e6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FILES)
 def test_each_part_is_one_piece(name):
     labelmap = simulated(name)

@@ -25,6 +25,7 @@ def test_a_bad_output_is_refused(tmp_path, name, words):
     assert result.exit_code == 1 and words in result.output and not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 @given(st.text())
 @example('C:\\new\\\'"""{x}\n\udcff')
 def test_paths_stay_text(path):

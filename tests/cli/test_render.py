@@ -60,6 +60,7 @@ def test_a_label_file_is_drawn_with_no_scan_and_picked_by_name(three_beads, seen
     assert seen("a.png") == [2, 3]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems always have a display")
 def test_with_no_display_a_new_png_is_written_and_named(opengl, three_beads, tmp_path, seen):
     (tmp_path / "volseg.png").write_text("mine")
@@ -69,6 +70,7 @@ def test_with_no_display_a_new_png_is_written_and_named(opengl, three_beads, tmp
     assert (tmp_path / "volseg.png").read_text() == "mine"
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="hides Linux's OpenGL drivers")
 def test_with_no_opengl_the_picture_is_drawn_and_the_viewer_says_what_it_lacks(three_beads, seen):
     hidden = {"VTK_DEFAULT_OPENGL_WINDOW": "vtkEGLRenderWindow", "__EGL_VENDOR_LIBRARY_FILENAMES": "none"}

@@ -191,6 +191,7 @@ def test_heavy_packages_stay_unloaded(args, heavy):
     assert not loaded & heavy
 
 
+@pytest.mark.slow
 def test_progress_shows_on_a_terminal_only():
     pty = pytest.importorskip("pty")
     reader, terminal = pty.openpty()

@@ -37,6 +37,7 @@ def test_scikit_learns_checks_pass(estimator):
     assert {check["status"] for check in check_estimator(estimator)} <= {"passed", "skipped"}
 
 
+@pytest.mark.slow
 def test_it_works_in_a_pipeline_with_priors():
     pipeline = make_pipeline(StandardScaler(), CentroidLearning())
     assert agreement(pipeline.fit_predict(MOONS[0]), MOONS[1]) == 1

@@ -20,6 +20,7 @@ def test_the_bore_of_a_part_is_no_pore_and_its_void_is_a_closed_one():
     assert found["porosity"] == found["closed_porosity"] == found["materials"]["pore"] == approx(1000 / size)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("radius", [36, np.inf])
 def test_a_porous_specimen_in_air_or_filling_the_scan(radius):
     field = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(64, 100, 100)), 2.5)
@@ -30,6 +31,7 @@ def test_a_porous_specimen_in_air_or_filling_the_scan(radius):
     assert found["envelope_volume"] == approx(core.sum(), rel=0.04)
 
 
+@pytest.mark.slow
 def test_labelled_pores_give_the_same_porosity_as_the_labelled_solid():
     foam = volseg.load("sample:foam")
     solid, pores = (volseg.segment(foam, material=material) for material in ("bright", "dark"))

@@ -70,6 +70,7 @@ def test_one_shell_unless_a_piece_is_large_or_a_cavity_holds_something():
     assert shells() == [3, 1]
 
 
+@pytest.mark.slow
 @given(st.integers(0, 999), st.sampled_from([4, 60, 400]))
 def test_any_reduced_surface_is_manifold(seed, triangles):
     field = ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=(10, 12, 14)), 1)

@@ -24,6 +24,7 @@ def parts(image):
     return image.volseg.segment()
 
 
+@pytest.mark.slow
 def test_pyvista_finds_the_plugins_and_imports_them_only_when_used():
     script = """
 import sys, pyvista as pv
@@ -58,6 +59,7 @@ def test_cell_scalars_give_cell_labels_at_the_same_places(image, parts):
     assert cells.threshold((2, 2)).n_cells == cells.volseg.table()["voxels"][1]
 
 
+@pytest.mark.slow
 @settings(max_examples=8)
 @given(st.sampled_from(list(permutations(range(3)))), st.tuples(*[st.integers(-9, 9)] * 3), st.booleans())
 def test_the_table_is_in_the_images_own_coordinates(balls, axes, offset, on_cells):

@@ -91,6 +91,7 @@ def test_flesh_is_faint_and_goes_when_structures_are_picked(balls, picture):
     np.testing.assert_array_equal(picture(limb, show=1, view="front"), picture(bone, view="front"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scale", [1e-4, 1, 300])
 def test_the_structures_fill_the_frame_at_any_voxel_size(balls, picture, scale):
     pixels = picture(balls((8 * scale, 0, 0, 9 * scale), grid=centred(np.eye(3), scale)), size=(200, 120))

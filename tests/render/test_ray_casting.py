@@ -18,6 +18,7 @@ def blobs(seed, shape=(30, 41, 50)):
     return LabelMap(ndimage.label(field > np.quantile(field, 0.85))[0].astype(np.uint8), Grid(shape))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("view", ["front", "top", (1, -2, 0.7), (-1, 1, -1)])
 def test_leaps_and_sparse_rays_lose_nothing(picture, monkeypatch, view):
     options = {"labelmap": blobs(0), "view": view, "size": (301, 250), "translucent": [1, 3]}

@@ -146,6 +146,7 @@ def test_the_voids_of_a_part_are_found_up_to_its_skin_and_the_border(scanned, ba
     assert len(result) == 3 and all(result.labels[centre] for centre in centres)
 
 
+@pytest.mark.slow
 def test_corrections_on_disk_equal_those_in_memory(insert, tmp_path):
     scan = (insert[0] * (0.6 + 0.4 * (RADIUS / 64) ** 2) + _rings(RADIUS, 0)).astype(np.float32)
     in_memory, on_disk = _segment(scan), _segment(scan, scratch=tmp_path)

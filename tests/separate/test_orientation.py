@@ -33,6 +33,7 @@ def test_fibres_on_thick_slices(felt, overlaps):
     assert (overlaps(felt.labels[::2], volseg.segment(scan, spacing=(1, 1, 2)).labels) > 0.5).mean() > 0.7
 
 
+@pytest.mark.slow
 def test_fibres_on_disk_equal_those_in_memory(felt, tmp_path):
     on_disk = volseg.segment(felt.volume, scratch=tmp_path)
     assert np.array_equal(volseg.segment(felt.volume).labels, np.asarray(on_disk.labels))

@@ -44,6 +44,7 @@ CHANGES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", CHANGES)
 def test_the_result_holds_under(change, pack, overlaps):
     scan, truth, spacing = CHANGES[change](*pack)

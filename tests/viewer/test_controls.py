@@ -192,6 +192,7 @@ def test_every_download_is_written_and_leaves_nothing(beads):
     assert not list(Path().iterdir())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("extension", exporting.PICTURES)
 def test_a_picture_is_drawn_beside_the_page_and_not_on_its_thread(beads, extension, middle_of, tmp_path):
     ffmpeg = pytest.importorskip("imageio_ffmpeg")

@@ -129,6 +129,7 @@ def test_a_change_in_another_file_is_seen(fresh, name, old, new, expected):
     assert run(fresh) == expected
 
 
+@pytest.mark.slow
 def test_unchecked_code_is_not_taken_when_bounds_are_checked(fresh, monkeypatch):
     monkeypatch.delenv("NUMBA_BOUNDSCHECK", raising=False)
     assert fresh().at(np.arange(3), 1) == 1
@@ -136,6 +137,7 @@ def test_unchecked_code_is_not_taken_when_bounds_are_checked(fresh, monkeypatch)
     assert in_new_process("try: at(np.arange(9)[:3], 4)\nexcept IndexError: print('caught')") == "caught"
 
 
+@pytest.mark.slow
 def test_compiled_code_runs_without_numba_and_then_beside_it(fresh):
     fresh().halves(np.arange(4))
     code = """
@@ -190,6 +192,7 @@ def test_a_full_disk_costs_only_time(fresh):
     assert not list(Path("__pycache__").iterdir())
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not kernel_cache.has_common_processor(), reason="the build then compiles for this processor")
 def test_what_the_build_compiled_serves_every_processor_with_those_instructions(fresh, monkeypatch):
     with monkeypatch.context() as build:

@@ -143,6 +143,7 @@ def test_repairs_are_those_of_loading(scan):
     assert np.array_equal(on_disk.array, loaded.array)
 
 
+@pytest.mark.slow
 def test_streamed_outputs_equal_those_from_memory(scan, monkeypatch):
     volume = Volume(scan, Grid(scan.shape, (0.5, 0.5, 0.6), (3, -4, 5), (0, 1, 0, -1, 0, 0, 0, 0, 1)))
     held, result = volseg.segment(volume), volseg.segment(volume, scratch=".")

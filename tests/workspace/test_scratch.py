@@ -33,6 +33,7 @@ def python(code):
     return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
 
 
+@pytest.mark.slow
 @posix
 @pytest.mark.parametrize(
     ("stop", "when"),
@@ -48,6 +49,7 @@ def test_a_program_that_is_told_to_end_leaves_nothing(stop, when):
     assert not list(Path().iterdir())
 
 
+@pytest.mark.slow
 @posix
 def test_a_programs_own_handler_and_a_forked_child_leave_the_folder_alone():
     fork = """
