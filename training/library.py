@@ -2,67 +2,60 @@
 
 import pickle
 from collections.abc import Callable, Iterable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
-from training import made_up, sources, strangers
 from training.chance import Chance
-from training.scenes import Example, example
 from training.skeletons import Skeleton
 
-Weighted = list[tuple[Skeleton, float]]
-STRANGERS = 0.07
-"""The share of examples that are no CT of bone."""
+
+class Source(NamedTuple):
+    """How to make a skeleton, the name that it is kept under, and how often it is drawn from its shelf."""
+
+    name: str
+    make: Callable[[], Skeleton]
+    weight: float = 1.0
 
 
 class Shelf(NamedTuple):
     """Skeletons of one kind, their share of all examples, and whether their own scans are used."""
 
-    skeletons: Weighted
+    sources: list[Source]
     share: float
     real: bool = False
 
 
-class Library(NamedTuple):
-    """`mri` holds scans with their voxel sizes."""
-
-    shelves: list[Shelf]
-    mri: list[tuple[np.ndarray, np.ndarray]]
+def many(make: Callable[[np.random.Generator], Skeleton], seed: int, count: int) -> list[Source]:
+    generators = (np.random.default_rng([seed, k]) for k in range(count))
+    return [Source(f"{make.__name__}-{seed}-{k}", partial(make, rng)) for k, rng in enumerate(generators)]
 
 
-def build(data: Path | None, folder: Path, seed: int, count: int) -> Library:
-    """`count` made-up skeletons of each kind, and with `data` the real scans and the atlases."""
+class Library:
+    """The skeletons of some shelves, on a device. Those that are not yet in `folder` are made."""
 
-    def kept(name: str, make: Callable[[], Iterable[tuple[Skeleton, float]]]) -> Weighted:
-        if not (path := folder / f"{name}.pickle").exists():
-            path.with_suffix(".part").write_bytes(pickle.dumps(list(make())))
-            path.with_suffix(".part").replace(path)
-        return pickle.loads(path.read_bytes())
+    def __init__(self, shelves: Iterable[Shelf], folder: Path, device: str = "cpu") -> None:
+        self.shelves = [shelf for shelf in shelves if shelf.sources]
+        paths = {folder / f"{each.name}.pickle": each.make for shelf in self.shelves for each in shelf.sources}
+        missing = [(path, make) for path, make in paths.items() if not path.exists()]
+        with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+            list(pool.map(_keep, missing))
+        self.skeletons = {path.stem: pickle.loads(path.read_bytes()).to(device).to(torch.float32) for path in paths}
 
-    def many(make: Callable[[np.random.Generator], Skeleton]) -> Weighted:
-        name = f"{make.__name__}-{seed}-{count}"
-        return kept(name, lambda: ((make(np.random.default_rng([seed, k])), 1.0) for k in range(count)))
-
-    shelves = [Shelf(many(made_up.heap), 0.17), Shelf(many(made_up.braincase), 0.025), Shelf(many(made_up.spine), 0.2)]
-    if data:
-        scans, atlases = (
-            kept("scans", lambda: sources.labelled_scans(data)),
-            kept("atlases", lambda: sources.atlases(data)),
-        )
-        shelves += [Shelf(scans, 0.45, real=True), Shelf(scans, 0.12), Shelf(atlases, 0.11)]
-    return Library(shelves, sources.mri_scans(data) if data else [])
+    def draw(self, chance: Chance, shelf: Shelf | None = None) -> tuple[Skeleton, bool]:
+        """A skeleton, and whether to use its own scan."""
+        shelf = shelf or self.shelves[chance.pick([shelf.share for shelf in self.shelves])]
+        source = shelf.sources[chance.pick([source.weight for source in shelf.sources])]
+        return self.skeletons[source.name], shelf.real
 
 
-def draw(library: Library, chance: Chance) -> Example:
-    shelf = library.shelves[chance.pick([shelf.share for shelf in library.shelves])]
-    skeleton, _ = shelf.skeletons[chance.pick([weight for _, weight in shelf.skeletons])]
-    bones = example(chance, skeleton, shelf.real)
-    if not chance.odds(STRANGERS):
-        return bones
-    if library.mri and chance.odds(0.35):
-        image = strangers.mri(chance, *library.mri[chance.rng.integers(len(library.mri))])
-    else:
-        image = strangers.materials(chance, bones.share - 0.5)
-    return Example(image, *np.zeros((4, *image.shape), np.float32))
+def _keep(job: tuple[Path, Callable[[], Skeleton]]) -> None:
+    path, make = job
+    torch.set_num_threads(1)
+    path.with_suffix(".part").write_bytes(pickle.dumps(make().to(torch.float16)))
+    path.with_suffix(".part").replace(path)

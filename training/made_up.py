@@ -10,9 +10,12 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from training.skeletons import Skeleton
+from training.mri.spines import with_column
+from training.skeletons import NOT_JUDGED, Box, Skeleton
 
 STEP = 1.25
+RIBBED = 0.55
+"""How far from thoracic to lumbar a spine has ribs."""
 Points = Sequence[np.ndarray]
 
 
@@ -70,25 +73,43 @@ def braincase(rng: np.random.Generator) -> Skeleton:
 
 def spine(rng: np.random.Generator) -> Skeleton:
     """A few vertebrae, anywhere from thoracic to lumbar, with facet joints, worn discs and spurs."""
-    shape, lumbar = (112, 88, 104), float(np.clip(rng.uniform(-0.5, 1.6), 0, 1))
+    shape, lumbar = (144, 104, 104), float(np.clip(rng.uniform(-0.5, 1.6), 0, 1))
     up, back, side = _bent(rng, shape, rng.uniform(0.7, 1.6))
-    back, curve = back + 17, rng.uniform(-1, 1) / 500
+    back, curve = back + 10, rng.uniform(-1, 1) / 450
     up, back, side = up * (1 - 2 * curve * back), back + curve * up**2, abs(side)
     spurs = (_waves(rng, shape, 8) - 0.3).clip(0) * rng.uniform(0, 4)
 
-    def bones() -> Iterator[tuple[tuple[slice, ...], np.ndarray]]:
-        height, disc = -75.0, rng.uniform(2, 6) + lumbar * rng.uniform(1, 7)
-        while height < 80:
+    def bones() -> Iterator[tuple[Box, np.ndarray]]:
+        height, disc = -95.0, rng.uniform(2, 6) + lumbar * rng.uniform(1, 7)
+        while height < 100:
             half, above = (9 + 4.5 * lumbar) * rng.uniform(0.85, 1.1), disc * rng.uniform(0.5, 1.3)
             height += half
             rows = np.s_[max(0, int((height - 50) / STEP + shape[0] / 2)) : int((height + 40) / STEP + shape[0] / 2)]
             points = up[rows] - height, back[rows], side[rows]
             yield (rows,), _vertebra(rng, points, lumbar, half, above, spurs[rows])
-            if lumbar < 0.55:
+            if lumbar < RIBBED:
                 yield (rows,), _rib(rng, points, lumbar, half)
             height += half + above
 
-    return Skeleton.from_distances(shape, STEP, bones())
+    numbers = range(1, NOT_JUDGED)
+    vertebrae, ribs = (numbers[::2], numbers[1::2]) if lumbar < RIBBED else (numbers, numbers[:0])
+    skeleton = Skeleton.from_distances(shape, STEP, bones()).add(flesh=_trunk(rng, (up, back, side), lumbar))
+    return with_column(skeleton, vertebrae, ribs)
+
+
+def _trunk(rng: np.random.Generator, points: Points, lumbar: float) -> np.ndarray:
+    """In Hounsfield units: the long muscles beside and behind a spine, and lungs or viscera in front, all in fat."""
+    up, back, side = points
+    psoas = lumbar * rng.uniform(10, 22) * (1 - (up / rng.uniform(90, 300)) ** 2 + up / 300).clip(0)
+    skin = rng.uniform(62, 110)
+    muscles = [
+        np.hypot((back - rng.uniform(-8, 6)) / 1.2, side - 13 - 8 * lumbar - psoas - rng.uniform(0, 4)) - psoas,
+        np.hypot(back - 45, (side - 33) / 1.3) - rng.uniform(18, 25),
+        np.maximum(6 * _waves(rng, up.shape, 24) + rng.uniform(-6, 4), back + 25 - side / 3),
+    ]
+    density = np.interp(np.minimum.reduce(muscles) + _waves(rng, up.shape, 6), [-2, 2], [50, -100])
+    lung = np.maximum(back - 28, 20 + 6 * lumbar - side) if lumbar < RIBBED and rng.random() < 0.6 else np.inf
+    return density + np.interp(np.minimum(lung, skin - back), [-1.5, 1.5], [-900, 0])
 
 
 def _vertebra(
@@ -97,7 +118,8 @@ def _vertebra(
     (up, back, side), wide, deep = points, 14.5 + 9 * lumbar, 14 + 3.5 * lumbar
     radial, rim = np.hypot(back / deep, side / wide), (up / half).clip(-1, 1) ** 2
     wall = (radial - 1 + rng.uniform(0.06, 0.18) * (1 - rim)) * deep - spurs * rim**2 * (back < 0.4 * deep)
-    plates = abs(up) - half + rng.uniform(0, 1.8) * (1 - radial**2).clip(0) - 0.4 * spurs * radial.clip(0, 1) ** 4
+    dishing = rng.uniform(0, 2) if rng.random() < 0.85 else rng.uniform(2, 0.5 * half)  # a few have given way
+    plates = abs(up) - half + dishing * (1 - radial**2).clip(0) - 0.4 * spurs * radial.clip(0, 1) ** 4
     canal = np.hypot(back - deep - 5, side / (1 + 0.3 * lumbar)) - 7.5
     distance = -_blend(-wall, -plates, 1.5)
     root, fork, joint = (0.35 * half, deep + 8, 10 + 4 * lumbar), (-0.4 * half, deep + 16, 0), half + disc / 2
@@ -110,7 +132,7 @@ def _vertebra(
         ((0, deep + 13, 8), (-joint - 2, deep + 13 + 2 * lumbar, 9.5 + 1.5 * lumbar), 3.8 + 1.2 * lumbar, 1.4),
     ):
         tip = np.add(end, rng.normal(0, 0.7, 3) * (1, 1, end[2] > 0))
-        distance = _blend(distance, _rod(points, start, tip.tolist(), radius * rng.uniform(0.88, 1.15), tall), 2.5)
+        distance = _blend(distance, rod(points, start, tip.tolist(), radius * rng.uniform(0.88, 1.15), tall), 2.5)
     return -_blend(-distance, canal, 1.5)
 
 
@@ -118,13 +140,13 @@ def _rib(rng: np.random.Generator, points: Points, lumbar: float, half: float) -
     """Both of a pair, which are too far apart to need two numbers."""
     head = (half - 1, 8 + 2 * lumbar, 16 + 7 * lumbar)
     path = np.array([head, (0.5 * half, 26, 31 + 4 * lumbar), (0, 38, 48), (-9, 36, 70)]) + rng.normal(0, 0.8, (4, 3))
-    distance = _rod(points, head, head, rng.uniform(4.5, 6), 1.2)
+    distance = rod(points, head, head, rng.uniform(4.5, 6), 1.2)
     for start, end in pairwise(path):
-        distance = _blend(distance, _rod(points, start, end, rng.uniform(3, 4.3), 1.5), 2)
+        distance = _blend(distance, rod(points, start, end, rng.uniform(3, 4.3), 1.5), 2)
     return distance
 
 
-def _rod(points: Points, start: Sequence[float], end: Sequence[float], radius: float, tall: float) -> np.ndarray:
+def rod(points: Points, start: Sequence[float], end: Sequence[float], radius: float, tall: float) -> np.ndarray:
     """The distance to a rod with round ends, whose section is `tall` times as high as it is wide."""
     squash = [1 / tall, 1, 1]
     offsets = [(p - float(s)) * k for p, s, k in zip(points, start, squash, strict=True)]

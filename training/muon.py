@@ -1,9 +1,11 @@
 """The Muon optimiser (Jordan et al. 2024) for convolutions. PyTorch's own takes only matrices."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 MOMENTUM, WEIGHT_DECAY = 0.95, 0.02
 
@@ -17,21 +19,26 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
         (group,) = self.param_groups
-        for kernel in group["params"]:
-            momentum = (
-                self.state[kernel].setdefault("momentum", torch.zeros_like(kernel)).lerp_(kernel.grad, 1 - MOMENTUM)
-            )
-            direction = kernel.grad.lerp(momentum, MOMENTUM).movedim(1, -1)  # as it lies in memory
-            update = _orthogonal(direction.flatten(1)).view(direction.shape).movedim(-1, 1)
-            kernel.mul_(1 - group["lr"] * WEIGHT_DECAY).sub_(update, alpha=group["lr"])
+        kernels, gradients = group["params"], [kernel.grad for kernel in group["params"]]
+        momenta = [self.state[k].get("momentum") if self.state[k] else self._start(k) for k in kernels]
+        torch._foreach_lerp_(momenta, gradients, 1 - MOMENTUM)
+        torch._foreach_mul_(kernels, 1 - group["lr"] * WEIGHT_DECAY)
+        alike = defaultdict(list)  # one call for all kernels of a shape, since a GPU spends most time on calls
+        for kernel, direction in zip(kernels, torch._foreach_lerp(gradients, momenta, MOMENTUM), strict=True):
+            alike[kernel.shape].append((kernel.movedim(1, -1), direction.movedim(1, -1)))  # as they lie in memory
+        for pairs in alike.values():
+            directions = torch.stack([direction for _, direction in pairs])
+            updates = _orthogonal(directions.flatten(2)).view(directions.shape)
+            torch._foreach_sub_([kernel for kernel, _ in pairs], updates.unbind(), alpha=group["lr"])
+
+    def _start(self, kernel: Tensor) -> Tensor:
+        return self.state[kernel].setdefault("momentum", torch.zeros_like(kernel))
 
 
-def _orthogonal(matrix: Tensor) -> Tensor:
-    """By Newton-Schulz iteration, carried out on the small Gram matrix alone."""
-    matrix = matrix / (matrix.norm() + 1e-12)
-    gram, identity = matrix @ matrix.T, torch.eye(len(matrix))
-    product = identity
+def _orthogonal(matrices: Tensor) -> Tensor:
+    """By Newton-Schulz iteration."""
+    matrices = normalize(matrices, dim=(1, 2))
     for _ in range(5):
-        factor = 3.4445 * identity - 4.775 * gram + 2.0315 * gram @ gram
-        gram, product = factor @ gram @ factor, factor @ product
-    return product @ matrix
+        gram = matrices @ matrices.mT
+        matrices = matrices.baddbmm(gram.baddbmm(gram, gram, beta=-4.775, alpha=2.0315), matrices, beta=3.4445)
+    return matrices

@@ -1,11 +1,10 @@
-"""A residual 3-D U-Net that works at half the resolution of its input, and at a quarter and an eighth."""
+"""A residual 3-D U-Net whose first level has half the resolution of its input."""
+
+from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import relu
-
-WIDTHS = (32, 48, 80)
-"""Channels at each level. The first level takes most of the time, and the last most of the weights."""
 
 
 class Residual(nn.Module):
@@ -21,26 +20,34 @@ class Residual(nn.Module):
 
 
 class UNet(nn.Module):
-    """From (batch, 1, z, y, x) Hounsfield units above soft tissue, with sides that are multiples of 8, to logits:
-    `outputs` for each voxel, and one for the whole image being a CT of bone.
+    """From (batch, 1, z, y, x), with sides that every level can halve, to logits: `outputs` for each voxel, and one
+    for the whole image being of the network's kind. `widths` are the channels at each level.
     """
 
-    def __init__(self, outputs: int) -> None:
+    def __init__(self, widths: tuple[int, ...], outputs: int) -> None:
         super().__init__()
-        fine, middle, coarse = WIDTHS
-        self.stem = nn.Sequential(nn.Conv3d(1, fine, 4, 2, 1), nn.ReLU(), Residual(fine))
-        self.to_middle = nn.Sequential(nn.Conv3d(fine, middle, 2, 2), nn.ReLU(), Residual(middle))
-        self.to_coarse = nn.Sequential(nn.Conv3d(middle, coarse, 2, 2), nn.ReLU(), Residual(coarse), Residual(coarse))
-        self.from_coarse, self.middle = nn.ConvTranspose3d(coarse, middle, 2, 2), Residual(middle)
-        self.from_middle, self.fine = nn.ConvTranspose3d(middle, fine, 2, 2), Residual(fine)
-        self.head = nn.ConvTranspose3d(fine, outputs, 2, 2)
-        self.kind = nn.Linear(coarse, 1)
+        self.stem = nn.Sequential(nn.Conv3d(1, widths[0], 4, 2, 1), nn.ReLU(), Residual(widths[0]))
+        self.down = nn.ModuleList(
+            nn.Sequential(nn.Conv3d(fine, coarse, 2, 2), nn.ReLU(), Residual(coarse))
+            for fine, coarse in pairwise(widths)
+        )
+        self.bottom = Residual(widths[-1])
+        self.up = nn.ModuleList(
+            nn.Sequential(nn.ConvTranspose3d(coarse, fine, 2, 2), Residual(fine))
+            for coarse, fine in pairwise(widths[::-1])
+        )
+        self.head = nn.ConvTranspose3d(widths[0], outputs, 2, 2)
+        nn.init.constant_(self.head.bias, -3)  # most voxels are nothing
+        self.kind = nn.Linear(widths[-1], 1)
         self.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
 
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
         image = image.clamp(-1100, 3000) / 150
-        fine = self.stem((image + (image * image + 1).sqrt()).log())  # asinh, which the exporter lacks
-        middle = self.to_middle(fine)
-        coarse = self.to_coarse(middle)
-        middle = self.middle(middle + self.from_coarse(coarse))
-        return self.head(self.fine(fine + self.from_middle(middle))), self.kind(coarse.mean((2, 3, 4)))
+        levels = [self.stem((image + (image * image + 1).sqrt()).log())]  # asinh, which the exporter lacks
+        for down in self.down:
+            levels.append(down(levels[-1]))
+        features = self.bottom(levels.pop())
+        kind = self.kind(features.mean((2, 3, 4)))
+        for widen, residual in self.up:
+            features = residual(levels.pop() + widen(features))
+        return self.head(features), kind

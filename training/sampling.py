@@ -1,49 +1,33 @@
-"""Cuts a cube out of a volume, turned, stretched and bent."""
+"""Cuts a cube out of a volume, turned, stretched and bent. Places (..., 3) run from -1 to 1 along x, y and z."""
 
-import numba
 import numpy as np
+import torch
 from scipy.spatial.transform import Rotation
+from torch import Tensor
+from torch.nn.functional import grid_sample
 
-from training.chance import PLACES, Chance
+from training.chance import Chance
 
 
-def placed(chance: Chance, centre: np.ndarray, pitch: float, shape: tuple[int, ...]) -> np.ndarray:
-    """Where each voxel of a scene lies, (3, z, y, x) from 0 to 1, in a volume of cubes. `pitch` is in those cubes."""
+def placed(
+    chance: Chance, centre: np.ndarray, pitch: float, shape: tuple[int, ...], bends: dict[float, float]
+) -> Tensor:
+    """Where each voxel of a scene lies in a volume of cubes, in which `centre` and `pitch` are measured.
+
+    `bends` gives the greatest deviation of the displacement for each blur.
+    """
     turn = Rotation.random(rng=chance.rng)
-    if chance.odds(0.7):  # patients lie along the scanner's axis
-        turn = Rotation.from_rotvec(chance.rng.normal(0, 0.15, 3)) * Rotation.from_rotvec([chance.between(0, 7), 0, 0])
-    matrix = turn.as_matrix() * chance.rng.choice([-1, 1], 3) * np.exp(chance.rng.normal(0, 0.09, 3))
-    places, bend = np.tensordot((matrix * pitch).astype(np.float32), PLACES, 1), chance.between(0, 1.5)
-    for along, middle, length in zip(places, centre.tolist(), shape, strict=True):
-        along += bend * chance.field(10) + (middle + 0.5)
-        along /= length
-    return places
+    if chance.odds(0.8):  # patients lie along the scanner's axis, and mostly on their backs
+        roll = chance.between(0, 7) if chance.odds(0.3) else chance.rng.normal(0, 0.2)
+        turn = Rotation.from_rotvec(chance.rng.normal(0, 0.15, 3)) * Rotation.from_rotvec([roll, 0, 0])
+    matrix = turn.as_matrix() * chance.rng.choice([-1, 1], 3) * np.exp(chance.rng.normal(0, 0.09, 3)) * pitch
+    bends = {blur: chance.between(0, most) for blur, most in bends.items()}
+    axes = []
+    for row, middle, length in zip(matrix, centre.tolist(), shape, strict=True):
+        along = chance.ramp(row * 2 / length) + (2 * (middle + 0.5) / length - 1)
+        axes.append(sum((chance.field(blur, 2 * by / length) for blur, by in bends.items()), along))
+    return torch.stack(axes[::-1], -1)
 
 
-def nearest_value(volume: np.ndarray, places: np.ndarray) -> np.ndarray:
-    return volume[tuple((p * n).astype(np.int32).clip(0, n - 1) for p, n in zip(places, volume.shape, strict=True))]
-
-
-def interpolated(volumes: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """Linearly, in several volumes at once. scipy takes five times as long, and the network would wait for it."""
-    return _trilinear(volumes, places.reshape(3, -1)).reshape(-1, *places.shape[1:])
-
-
-@numba.njit(fastmath=True)
-def _trilinear(volumes: np.ndarray, places: np.ndarray) -> np.ndarray:
-    count, depth, height, width = volumes.shape
-    values = np.empty((count, places.shape[1]), np.float32)
-    for n in range(places.shape[1]):
-        z = min(max(places[0, n] * depth - 0.5, 0), depth - 1.001)
-        y = min(max(places[1, n] * height - 0.5, 0), height - 1.001)
-        x = min(max(places[2, n] * width - 0.5, 0), width - 1.001)
-        k, j, i = int(z), int(y), int(x)
-        z, y, x = z - k, y - j, x - i
-        for c in range(count):
-            total = 0.0
-            for a in range(2):
-                for b in range(2):
-                    row = (1 - x) * volumes[c, k + a, j + b, i] + x * volumes[c, k + a, j + b, i + 1]
-                    total += (z if a else 1 - z) * (y if b else 1 - y) * row
-            values[c, n] = total
-    return values
+def sampled(volume: Tensor, places: Tensor, mode: str = "bilinear", beyond: str = "border") -> Tensor:
+    return grid_sample(volume[None, None], places[None], mode, beyond, align_corners=False)[0, 0]

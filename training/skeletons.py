@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 import numpy as np
+import torch
 from scipy import ndimage
+from torch import Tensor
 
 Box = tuple[slice, ...]
 FAR = 12.0
@@ -23,75 +25,106 @@ class Skeleton:
 
     Attributes
     ----------
-    fields : (3, z, y, x)
-        The signed distance to the nearest bone, that to the second nearest, and half of the bone's thickness nearby.
-    nearest
-        The number of the nearest bone, or `NOT_JUDGED`.
+    fields
+        By name. All span the same box, but some on grids of their own. Every skeleton has `first` and `second`, the
+        signed distances to the nearest two bones; `nearest`, that bone's number or `NOT_JUDGED`; and `radius`, half
+        of its thickness nearby. One that was labelled in a `scan` has that too.
     places
-        Voxels (n, 3) in joints, in bones and, if there is a scan, in what is dense and no bone: within the
-        flesh, and beside air.
-    scan
-        The CT that the bones were labelled in, in Hounsfield units. It spans the same box, on its own grid.
+        Voxels with their nearest bone (n, 4), for scenes to be centred on, by their kind.
     """
 
     step: float
-    fields: np.ndarray
-    nearest: np.ndarray
-    places: list[np.ndarray]
-    scan: np.ndarray | None = None
+    fields: dict[str, Tensor]
+    places: dict[str, np.ndarray]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.fields["first"].shape)
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self.fields[name].numpy()
+
+    def add(self, **fields: np.ndarray) -> Skeleton:
+        self.fields |= {name: torch.from_numpy(field.astype(np.float32)) for name, field in fields.items()}
+        return self
+
+    def to(self, where: str | torch.dtype) -> Skeleton:
+        return replace(self, fields={name: field.to(where) for name, field in self.fields.items()})
+
+    def among(self, mask: np.ndarray) -> np.ndarray:
+        """Some places in a mask."""
+        voxels = np.flatnonzero(mask)
+        voxels = voxels[:: len(voxels) // PLACES + 1]
+        return np.column_stack([*np.unravel_index(voxels, mask.shape), self["nearest"].flat[voxels].astype(int)])
 
     @classmethod
     def from_distances(cls, shape: tuple[int, ...], step: float, bones: Iterable[tuple[Box, np.ndarray]]) -> Skeleton:
-        """From each bone's signed distance within a box. Bones may overlap."""
+        """From each bone's signed distance within a box. Bones may overlap, and are numbered from 1."""
         first, second = np.full((2, *shape), FAR, np.float32)
         nearest = np.zeros(shape, np.uint8)
         for number, (box, distance) in enumerate(bones, 1):
             second[box] = np.minimum(second[box], np.maximum(first[box], distance))
             nearest[box][distance < first[box]] = number
             first[box] = np.minimum(first[box], distance)
-        radius = ndimage.uniform_filter(ndimage.maximum_filter(-first, 9), 5)
-        places = [_some((first < 1) & (second < 3)), _some(abs(first) < 1)]
-        return cls(step, np.stack([first, second, radius]), nearest, places)
+        radius = ndimage.uniform_filter(ndimage.maximum_filter(-first[::2, ::2, ::2], 5), 3)
+        skeleton = cls(step, {}, {}).add(first=first, second=second, radius=radius, nearest=nearest)
+        skeleton.places = {"joint": skeleton.among((first < 1) & (second < 4)), "bone": skeleton.among(abs(first) < 1)}
+        return skeleton
 
     @classmethod
-    def from_labels(cls, labels: np.ndarray, steps: np.ndarray, scan: np.ndarray | None = None) -> Skeleton:
-        """From a label map with voxels of any shape, and the scan that it labels."""
+    def from_labels(cls, labels: np.ndarray, steps: np.ndarray, ct: np.ndarray | None = None) -> Skeleton:
+        """From a label map with voxels of any shape, and the CT that it labels."""
         step = float(np.clip(steps.min(), 1.0, 1.5))
         shape = tuple(np.round(steps * labels.shape / step).astype(int).tolist())
-        skeleton = cls.from_distances(shape, step, _distances(labels, shape, step))
-        centres = np.ix_(
-            *(((np.arange(m) + 0.5) * n / m).astype(int) for m, n in zip(shape, labels.shape, strict=True))
-        )
-        skeleton.nearest[labels[centres] == NOT_JUDGED] = NOT_JUDGED
-        if scan is not None:
-            skeleton.scan = scan.astype(np.float32)
-            dense = (scan[centres] > 130) & (skeleton.fields[0] > 4) & (skeleton.nearest != NOT_JUDGED)
-            in_flesh = (ndimage.minimum_filter(scan, (1, 7, 7)) > -400)[centres]
-            skeleton.places += [_some(dense & in_flesh), _some(dense & ~in_flesh)]
+        count = int(labels[labels != NOT_JUDGED].max())
+        skeleton = cls.from_distances(shape, step, (_distance(labels == k + 1, shape, step) for k in range(count)))
+        first, nearest = skeleton["first"], skeleton["nearest"]
+        nearest[regridded(labels, shape) == NOT_JUDGED] = NOT_JUDGED
+        if ct is not None:
+            dense = (regridded(ct, shape) > 130) & (first > 4) & (nearest != NOT_JUDGED)
+            in_flesh = regridded(ndimage.minimum_filter(ct, (1, 7, 7)) > -400, shape)
+            skeleton.places |= {
+                "contrast": skeleton.among(dense & in_flesh),
+                "table": skeleton.among(dense & ~in_flesh),
+            }
+            skeleton.add(scan=ct, **_flesh_and_wall(ct.astype(np.float32), regridded(first, ct.shape), steps))
         return skeleton
 
 
-def _distances(labels: np.ndarray, shape: tuple[int, ...], step: float) -> Iterator[tuple[Box, np.ndarray]]:
-    zoom = np.divide(shape, labels.shape)
-    for label, found in enumerate(ndimage.find_objects(labels)[: NOT_JUDGED - 1], 1):
-        if found is None:
-            continue
-        box = tuple(
-            slice(max(0, int(s.start * k - FAR / step)), min(n, int(s.stop * k + FAR / step)))
-            for s, k, n in zip(found, zoom, shape, strict=True)
-        )
-        offset, size = (
-            [(s.start + 0.5) / k - 0.5 for s, k in zip(box, zoom, strict=True)],
-            [s.stop - s.start for s in box],
-        )
-        inside = ndimage.affine_transform(labels == label, 1 / zoom, offset, size, np.float32, 1, "nearest") > 0.48
-        if inside.any():
-            distance = np.where(
-                inside, 0.5 - ndimage.distance_transform_edt(inside), ndimage.distance_transform_edt(~inside) - 0.5
-            )
-            yield box, ndimage.gaussian_filter(step * distance.astype(np.float32), 0.55)
+def regridded(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """The nearest values on another grid in the same box."""
+    centres = (((np.arange(m) + 0.5) * n / m).astype(int) for m, n in zip(shape, array.shape, strict=True))
+    return array[np.ix_(*centres)]
 
 
-def _some(mask: np.ndarray) -> np.ndarray:
-    voxels = np.flatnonzero(mask)
-    return np.column_stack(np.unravel_index(voxels[:: len(voxels) // PLACES + 1], mask.shape))
+def signed_distance(mask: np.ndarray, step: float = 1.0, blur: float = 0.55) -> np.ndarray:
+    """Negative inside a mask, and `FAR` where it is farther."""
+    distance = np.full(mask.shape, FAR, np.float32)
+    for found in ndimage.find_objects(mask.view(np.uint8)):
+        box = tuple(slice(max(0, s.start - int(FAR / step)), s.stop + int(FAR / step)) for s in found)
+        inside = mask[box]
+        voxels = ndimage.distance_transform_edt(~inside) - ndimage.distance_transform_edt(inside) + inside - 0.5
+        distance[box] = ndimage.gaussian_filter(step * voxels.astype(np.float32), blur).clip(None, FAR)
+    return distance
+
+
+def _distance(bone: np.ndarray, shape: tuple[int, ...], step: float) -> tuple[Box, np.ndarray]:
+    zoom = np.divide(shape, bone.shape)
+    found = next(iter(ndimage.find_objects(bone.view(np.uint8))), np.s_[0:1, 0:1, 0:1])
+    box = tuple(
+        slice(max(0, int(s.start * k - FAR / step)), min(n, int(s.stop * k + FAR / step)))
+        for s, k, n in zip(found, zoom, shape, strict=True)
+    )
+    offset, size = [(s.start + 0.5) / k - 0.5 for s, k in zip(box, zoom, strict=True)], [s.stop - s.start for s in box]
+    inside = ndimage.affine_transform(bone, 1 / zoom, offset, size, np.float32, 1, "nearest") > 0.48
+    return box, signed_distance(inside, step)
+
+
+def _flesh_and_wall(ct: np.ndarray, distance: np.ndarray, steps: np.ndarray) -> dict[str, np.ndarray]:
+    """The CT with the flesh carried on under the bones and their blur, and the thickness of the cortex nearby."""
+    clear = (distance > 1.2 + 0.5 * steps.max()).astype(np.float32)
+    soft = ndimage.gaussian_filter(ct.clip(-1000, 110), 0.7 / steps)
+    carried = ndimage.gaussian_filter(soft * clear, 2 / steps) / (ndimage.gaussian_filter(clear, 2 / steps) + 1e-4)
+    dense, surface = ((ct - 300) / 900).clip(0, 1) * (distance < 2), (abs(distance) < 1) / np.float32(2)
+    amount, area = (ndimage.gaussian_filter(field[:, ::2, ::2], 4 / steps / (1, 2, 2)) for field in (dense, surface))
+    return {"flesh": np.where(clear > 0, soft, carried), "wall": (amount / (area + 0.005)).clip(0, 8)}
