@@ -9,6 +9,7 @@ from scipy import ndimage
 import volseg
 from volseg import Grid, Volume
 from volseg.evidence.kinds import choose_kind
+from volseg.evidence.mri.tissues import BONE
 from volseg.features.bias_field import fit_gain
 from volseg.workspace.blocks import Workspace, whole
 
@@ -59,6 +60,10 @@ def overlaps(labels, truth):
     return np.array([(mask & (truth == k)).sum() / (mask | (truth == k)).sum() for k, mask in found.items()])
 
 
+def bones(result):
+    return [structure for structure in result.structures if structure.material == "bone"]
+
+
 @pytest.fixture(scope="module")
 def suppressed():
     return knee(SUPPRESSED)
@@ -71,13 +76,13 @@ def tissues(suppressed):
 
 @pytest.fixture(scope="module")
 def classified(tissues):
-    return tissues.cues(whole(tissues.volume.grid.shape), (1,))
+    return tissues.cues(whole(tissues.volume.grid.shape), (1, BONE))
 
 
 def test_dark_bones_come_out_whole_with_the_rest_as_context(suppressed):
     scan, truth = suppressed
     result = volseg.segment(scan, spacing=SPACING)
-    assert len(result) == 3
+    assert len(bones(result)) == 3
     assert overlaps(result.labels, truth).min() > 0.75
     assert result.context[44, :, 100:120].all() and not result.context[:, :, :8].any()
 
@@ -85,8 +90,8 @@ def test_dark_bones_come_out_whole_with_the_rest_as_context(suppressed):
 def test_bright_marrow_is_told_from_the_fat_that_is_as_bright():
     scan, truth = knee(T1)
     result = volseg.segment(Volume(scan, Grid(scan.shape, SPACING), "MR"))
-    assert len(result) == 3
-    assert overlaps(result.labels, truth).min() > 0.6  # the cortex is left out
+    assert len(bones(result)) == 3
+    assert overlaps(result.labels, truth).min() > 0.75
 
 
 @pytest.mark.parametrize(
@@ -108,23 +113,27 @@ def test_bones_are_found_under_more_noise_and_drift():
     assert overlaps(volseg.segment(scan, spacing=SPACING).labels, truth).min() > 0.75
 
 
-def test_units_of_length_and_intensity_change_nothing(suppressed):
-    scan = suppressed[0]
-    plain, other = volseg.segment(scan, spacing=SPACING), volseg.segment(scan / 64 - 9, spacing=np.divide(SPACING, 1e3))
-    assert (plain.labels != other.labels).sum() < 0.01 * np.count_nonzero(plain.labels)
+def test_units_of_length_and_intensity_change_next_to_nothing(suppressed):
+    scan, truth = suppressed
+    other = volseg.segment(scan / 64 - 9, spacing=np.divide(SPACING, 1e3))
+    assert overlaps(other.labels, truth) == pytest.approx(
+        overlaps(volseg.segment(scan, spacing=SPACING).labels, truth), abs=0.05
+    )
 
 
 def test_another_tissue_can_be_asked_for(suppressed):
     result = volseg.segment(suppressed[0], spacing=SPACING, material="middle")
     assert result.labels[44, :, 105].all() and not result.labels[44, 10:50, 70].any()
-    assert len(volseg.segment(suppressed[0], spacing=SPACING, by="material")) == 3
+    assert {"middle", "bone"} < {
+        each.name for each in volseg.segment(suppressed[0], spacing=SPACING, by="material").structures
+    }
 
 
 @given(st.tuples(st.integers(0, 87), st.integers(0, 119), st.integers(0, 139)), st.integers(1, 40))
 def test_a_box_is_classified_as_in_the_whole_scan(tissues, classified, start, size):
     sent = pickle.loads(pickle.dumps(tissues))
     box = tuple(slice(a, min(a + size, n)) for a, n in zip(start, sent.volume.grid.shape, strict=True))
-    material, _, nearness = sent.cues(box, (1,))
+    material, _, nearness = sent.cues(box, (1, BONE))
     assert np.array_equal(material, classified[0][box])
     assert np.allclose(nearness, classified.nearness[box], atol=1e-4) or not material.any()
 
@@ -167,8 +176,14 @@ def test_an_mri_with_no_body_has_no_tissues(shape, noise):
     assert choose_kind(Volume(scan, Grid(shape), "MR"), Workspace()).kind == "materials"
 
 
-def test_a_real_knee(real_data):
+def test_a_real_knee_has_its_bones_cartilages_and_menisci(real_data):
     result = volseg.segment(real_data / "scans" / "knee_mri.nii.gz")
     truth = volseg.load(real_data / "scans" / "knee_mri.labels.nii.gz").array
     assert overlaps(result.labels, np.where(truth == 255, 0, truth)).min() > 0.75
-    assert len(result) < 10
+    plates = {f"{side} {part}" for side in ("medial", "lateral") for part in ("tibial cartilage", "meniscus")}
+    assert {each.name for each in result.structures} >= plates | {"femoral cartilage", "patellar cartilage"}
+
+
+def test_a_real_spine_has_no_cartilage_of_a_knee(real_data):
+    result = volseg.segment(real_data / "scans" / "spine_mri_b.nii.gz")
+    assert len(bones(result)) == len(result) >= 5

@@ -11,7 +11,8 @@ from volseg.core.volume import Volume
 from volseg.evidence.ct.bones import find_bones
 from volseg.evidence.ct.recognition import recognise
 from volseg.evidence.even.finding import find_materials, trials
-from volseg.evidence.mri.sequences import find_tissues
+from volseg.evidence.mri import recognition as mri
+from volseg.evidence.mri.tissues import find_tissues
 from volseg.evidence.protocol import Evidence
 from volseg.features.samples import SMOOTHING
 from volseg.features.subsample import take_subsample
@@ -38,12 +39,10 @@ def choose_kind(volume: Volume, workspace: Workspace, kind: str | None = None) -
         scan, reason = found
         return Choice("ct", asked or reason, partial(find_bones, scan, workspace))
 
-    modality = "MR" if kind else volume.modality
-    for trial in trials(volume, first, workspace):
-        if kind != "materials" and (tissues := find_tissues(volume, modality, trial, workspace)):
-            reason = "the header says so" if modality == "MR" else "one stout body is flat at every intensity"
-            return Choice("mri", asked or reason, lambda: tissues)
+    trial = next(blurs := trials(volume, first, workspace))
+    if kind in (None, "mri") and (seen := mri.recognise(volume, trial, workspace, certain=kind == "mri")):
+        return Choice("mri", asked or seen.reason, partial(find_tissues, seen.scan, seen.signal, workspace))
     if kind == "mri":
-        raise VolsegError("this scan shows no body with two tissues above the noise, so it cannot be taken as an MRI")
+        raise VolsegError("this scan shows no tissue above the noise, so it cannot be taken as an MRI")
     reason = asked or "it shows neither bone nor the tissues of an MRI"
-    return Choice("materials", reason, partial(find_materials, volume, first, trial, workspace))
+    return Choice("materials", reason, partial(find_materials, volume, first, [trial, *blurs][-1], workspace))

@@ -93,6 +93,8 @@ class Prior:
         default that is the least step between two materials; with `inf`, the two count for nothing.
     oriented
         Whether bodies may be fibres, tows or plates. Those that prove to be are followed along their direction.
+    undivided
+        Materials whose bodies do not touch each other, so that a neck in one is no reason to part it.
     """
 
     cut: float = 2.0
@@ -105,6 +107,7 @@ class Prior:
     smoothing: float = SMOOTHING
     contrast: float | None = None
     oriented: bool = False
+    undivided: tuple[int, ...] = ()
 
     def foreign(self, bodies: Bodies) -> np.ndarray:
         """Which bodies are no structure, nor part of one. So is the air round it all, when pores are separated."""
@@ -135,7 +138,7 @@ class Evidence(Protocol):
 
     @property
     def materials(self) -> Sequence[Material]:
-        """The background first, and the others by rising level. At most 127."""
+        """The background first. At most 127."""
 
     @property
     def prior(self) -> Prior: ...

@@ -28,6 +28,8 @@ MINOR = 0.1
 NETWORK, THROATS = 40, Prior(cut=-0.3, spread=0.4)
 """So many connected basins of pore, in a porous specimen, are a network. It parts at every throat, though the window
 between two cells of a foam is nearly as wide as they are."""
+UNDIVIDED = Prior(cut=6.0, spread=0.3)
+"""Past the most grazing contact."""
 NOOK = 0.03
 """A pore of a network, or an oriented body, below this share of the typical one in its group is part of another."""
 
@@ -72,8 +74,9 @@ def arrange(
     network = np.bincount(roots, (materials == 0) & bool(scope.envelope and scope.envelope.porous)) >= NETWORK
     oriented = np.bincount(roots, graph.sums[:, SURENESS]) > 0
     if cuts is None:
-        expected = np.array([(each.cut, each.spread) for each in (prior, THROATS, ORIENTED)])
-        cuts = _surviving(raw, voxels, roots, *expected[np.where(oriented, 2, network)].T)
+        expected = np.array([(each.cut, each.spread) for each in (prior, THROATS, ORIENTED, UNDIVIDED)])
+        undivided = np.bincount(roots, np.isin(materials, prior.undivided)) > 0
+        cuts = _surviving(raw, voxels, roots, *expected[np.select([undivided, oriented, network], [3, 2, 1])].T)
     else:  # seeds tie groups that are cut at different levels
         cuts, touching = _extended(cuts, graph.pairs[alike], count, prior), raw.contacts(graph.pairs[alike])
     heights = np.where(raw.heights < -SPECKS_FIRST / 2, -np.inf, raw.heights - cuts[touching[:, 0]])

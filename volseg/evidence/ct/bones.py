@@ -12,9 +12,8 @@ from volseg.evidence.ct.network import WorkingScan
 from volseg.evidence.ct.search import Findings, search
 from volseg.evidence.protocol import Bodies, Cues, Material, Prior
 from volseg.features import filters
-from volseg.features.resampling import covering, resampled
 from volseg.features.samples import smoothed
-from volseg.workspace.blocks import Workspace, extent, grown, occupied, overlap, read, whole, within
+from volseg.workspace.blocks import Workspace, extent, grown, read, within
 
 BONE, METAL = 400.0, 2800.0
 """Hounsfield units: a typical bone, and what not even enamel stays above."""
@@ -57,7 +56,7 @@ class Bones:
     def cues(self, box: Box, wanted: tuple[int, ...]) -> Cues:
         no_flesh = self.bone == 1 or min(wanted, default=0) >= self.bone
         material = np.zeros(extent(box), np.uint8) if no_flesh else self._flesh(box)
-        if not (near := self._near_bone(box)):
+        if not (near := self.scan.near(self.findings.share, box)):
             return Cues(material)
         part, share = within(near, box), self._share(near)
         inside = share > 0.5
@@ -67,19 +66,13 @@ class Bones:
         probability, nearness = np.ones(extent(box), np.float32), np.zeros(extent(box), np.float32)
         np.copyto(probability[part], share, where=inside)
         if wanted:
-            meeting = resampled(self.findings.nearness, near, 1 / self.scan.sizes) / np.float32(255 * PLAIN_JOINT)
+            meeting = self.scan.on_scan(self.findings.nearness, near) / np.float32(PLAIN_JOINT)
             np.copyto(nearness[part], 1 - np.exp(-np.square(meeting)), where=material[part] == self.bone)
         return Cues(material, probability, nearness)
 
-    def _near_bone(self, box: Box) -> Box | None:
-        cells = overlap(grown(covering(box, 1 / self.scan.sizes), 1), whole(self.scan.shape))
-        found = occupied(self.findings.share[cells] > 255 // 4, cells)
-        near = found and overlap(covering(grown(found, 1), self.scan.sizes), box)
-        return near if near and min(extent(near)) > 0 else None
-
     def _share(self, box: Box) -> np.ndarray:
         """On the scan's grid. Detail that the working grid is too coarse for moves the surface to the grey values'."""
-        share = resampled(self.findings.share, box, 1 / self.scan.sizes) / np.float32(255)
+        share = self.scan.on_scan(self.findings.share, box)
         if self.scan.sizes.max() > COARSE:
             blur = 0.5 * np.sqrt((self.scan.sizes**2 - 1).clip(0))
             fine = smoothed(self.volume, outer := grown(box, filters.reach(blur)))
@@ -115,7 +108,7 @@ def find_bones(scan: WorkingScan, workspace: Workspace) -> Bones:
         materials.append(Material("metal", grey.intensity(METAL)))
     # The network has weighed the grey values already, so they count for nothing more in the similarity.
     prior = _Skeleton(
-        cut=2.3,
+        cut=2.6,
         spread=0.3,
         smallest=SMALLEST_BONE * scan.step**3,
         least_probability=SURE,

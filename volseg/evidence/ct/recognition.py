@@ -7,7 +7,7 @@ from typing import cast
 
 import numpy as np
 
-from volseg.core.volume import Box, Volume
+from volseg.core.volume import Volume
 from volseg.evidence.ct.calibration import DENSE_QUANTILE, FAT, MUSCLE, GreyScale, calibrate, is_bare
 from volseg.evidence.ct.network import Reading, WorkingScan
 from volseg.features.no_data import PartlyMeasured
@@ -33,7 +33,7 @@ MINERAL = 250.0
 """Hounsfield units that the middle of a cube exceeds."""
 EVEN = 0.57
 """Mineral whose median is this share of its dense quantile is an even material: bone is mostly spongy or thin."""
-LIKELY = 3.5
+LIKELY = 1.5
 """The median log odds that the cubes must reach. Training shows more bone than anything else, so 0 is too low."""
 
 
@@ -77,21 +77,17 @@ def _working_scan(volume: Volume, grey: GreyScale, subsample: Subsample, workspa
     lengths, finest = grid.steps * grid.shape, min(grid.spacing)
     known = grid.spacing_known and finest < HUMAN_VOXELS[1]
     if known and (finest > HUMAN_VOXELS[0] or lengths.max() > HUMAN_SIZE):
-        return WorkingScan(volume, grey, max(HUMAN_STEP, MOST_INTERPOLATED * finest))
+        return WorkingScan(volume, max(HUMAN_STEP, MOST_INTERPOLATED * finest), grey)
     least = max(finest, float(np.cbrt(lengths.prod() / MOST_VOXELS)))
     step = min(float(lengths.max()) / FEWEST_ACROSS, HUMAN_STEP if known else np.inf)
-    while step > least and _depth(_readings(WorkingScan(volume, grey, step), subsample, workspace)) < STOUT:
+    while step > least and _depth(_readings(WorkingScan(volume, step, grey), subsample, workspace)) < STOUT:
         step /= FINER
-    return WorkingScan(volume, grey, max(step, least))
+    return WorkingScan(volume, max(step, least), grey)
 
 
 def _readings(scan: WorkingScan, subsample: Subsample, workspace: Workspace) -> list[Reading]:
     dense = subsample.voxels[subsample.intensity > scan.grey.intensity(MINERAL)]
-    middles = dense[((np.arange(CUBES) + 0.5) * len(dense) / CUBES).astype(int)] if len(dense) else dense
-    sides = np.minimum(CUBE, scan.shape)
-    starts = (middles / scan.sizes - sides / 2).astype(int).clip(0, scan.shape - sides)
-    cubes: list[Box] = [tuple(map(slice, start.tolist(), (start + sides).tolist())) for start in starts]
-    return workspace.map("Looking for bone", partial(WorkingScan.read, scan), cubes)
+    return workspace.map("Looking for bone", partial(WorkingScan.read, scan), scan.cubes(dense, CUBES, CUBE))
 
 
 def _depth(readings: list[Reading]) -> float:

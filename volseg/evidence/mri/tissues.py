@@ -1,4 +1,4 @@
-"""The tissues of an MRI, and the calm, walled compartments of marrow among them that are its bones."""
+"""Bones, cartilage and menisci in MRI. Their signals change with the sequence, so a network says where they are."""
 
 from __future__ import annotations
 
@@ -8,150 +8,95 @@ import numpy as np
 
 from volseg.core.volume import Box, Volume
 from volseg.evidence.even.materials import nearest_level
-from volseg.evidence.mri.anatomy import FAINTEST_TISSUE, SKIN
+from volseg.evidence.mri.network import TISSUES, Findings, WorkingScan, search
+from volseg.evidence.mri.signal import Signal
 from volseg.evidence.protocol import Bodies, Cues, Material, Prior
-from volseg.features import filters
-from volseg.features.coarse import Coarse
-from volseg.workspace.blocks import extent, grown, overlap, read, whole, within
+from volseg.features.samples import smoothed
+from volseg.workspace.blocks import Workspace, extent, within
 
-NAMES = ("air", "dark", "middle", "bright")
-AIR, DARK, MIDDLE, BRIGHT = range(4)
-WALL_WIDTH, THINNEST_WALL = 0.95, 0.5
-"""The blur over which a voxel's surroundings are compared: in units, and at least in voxels, to span thick slices."""
-FADED = 2.0
-"""Units at the scan's border in which the signal fades, so that every tissue looks like dark bone."""
-BLACK = 0.15
-"""The share of the middle tissue's signal that is added before a logarithm, so that black is not all contrast."""
-DARK_MARROW = 0.1
-"""Marrow's share of muscle's signal where fat is well suppressed. Brighter marrow is scaled down to it."""
-CALM, STEEPNESS = 0.2, 6
-"""The deviation of the log signal that marrow stays below and a bone's wall exceeds, and how sharply purity falls."""
-BRIGHTEST_MARROW = 0.38
-"""How far dark marrow reaches from its level towards muscle's: red marrow, in a shaft."""
-CORE, RIM = 1.0, 2.0
-"""In units: the blur that a calm core must outlast, and the one that carries it out to the bone's surface."""
-FARTHEST, FADING = 0.02, 1.2
-"""What that blur must leave at a voxel of marrow's level, and how much more as it brightens: cortex reaches far."""
-THINNEST, LEAST_PURITY = 1.8, 0.45
-"""The mean depth, in units, and the mean purity below which a body is a streak of fat or lines the skin."""
-COMPACT, THICK = 0.08, 3.5
-"""A bone's mean depth is this share of its volume's cube root (a ball's is 0.15), or else this many units."""
-FATTY = 0.13
-"""A thinner body that outshines the thick bones by this share of muscle's signal is fat laced with vessels."""
-SMOOTH, LEAST_SHEET = 0.8, 1000.0
-"""A sheet is kept from this many cubic units up if it is purer than fat, as white matter is, or is asked for."""
+FLESH = ("air", "dark", "middle", "bright")
+"""The materials that are told by their signal. `TISSUES` follow them."""
+BONE = len(FLESH)
+DARKER, BRIGHTER = 0.45, 1.6
+"""The third tissue is too thin to measure. Against the middle one: fluid and cortex; or else fluid and cartilage."""
+PLAIN_JOINT = 0.15
+"""The network hedges: this much of its nearness is more likely a joint than not."""
+SMALLEST_BONE, SMALLEST_PLATE, LEAST_CARTILAGE = 800, 150, 1000
+"""Working voxels."""
+LEAST_BONE = 0.01
+"""The share of a limb or a trunk that is plainly bone, at least."""
+SURE_BONE, SURE_PLATE = 0.75, 0.56
+"""The mean share that a body must have. A plate is nearly all surface."""
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Tissues(Prior):
-    """Air and three tissues, in a scan whose bias field is undone. It is its own prior.
+class _Joint(Prior):
+    def fragments(self, bodies: Bodies) -> np.ndarray:
+        slight = (bodies.volume < self.smallest * SMALLEST_BONE / SMALLEST_PLATE) | (bodies.probability < SURE_BONE)
+        return super().fragments(bodies) | (bodies.material == BONE) & slight
 
-    Attributes
-    ----------
-    depth
-        Voxels under the skin.
-    unit, voxel
-        Voxels in a unit of length (see `Anatomy`), and the volume of a voxel in such units.
-    marrow
-        The tissue that bones are sought in: DARK where fat is suppressed, else BRIGHT.
-    """
+
+@dataclass(frozen=True, eq=False)
+class Tissues:
+    """`volume` has its bias field undone."""
 
     volume: Volume
-    levels: np.ndarray
-    noise: float
-    depth: Coarse
-    unit: float
-    voxel: float
-    marrow: int
-
-    cut: float = 0.8
-    """Walls have next to no purity, so the level at which bones part varies little."""
-    spread: float = 0.3
-    sheet: float = 1.0
-
-    @property
-    def prior(self) -> Prior:
-        return self
-
-    @property
-    def materials(self) -> list[Material]:
-        levels = self.levels.tolist()
-        return [Material(name, levels[k], k in (DARK, self.marrow), k != AIR) for k, name in enumerate(NAMES)]
-
-    @property
-    def _middle(self) -> float:
-        return float(self.levels[MIDDLE] - self.levels[AIR])
+    scan: WorkingScan
+    findings: Findings
+    materials: list[Material]
+    prior: Prior
 
     def cues(self, box: Box, wanted: tuple[int, ...]) -> Cues:
-        volume = self.volume
-        depth = self.depth.on(box) / np.float32(self.unit)
-        if not depth.any():
-            return Cues(np.zeros(extent(box), np.uint8))
-        scale = self.unit / volume.grid.aspect
-        blur, wall = self.smoothing / volume.grid.aspect, np.maximum(WALL_WIDTH * scale, THINNEST_WALL)
-        near = grown(box, (filters.reach(CORE * scale) + filters.reach(RIM * scale)) * (self.marrow == DARK))
-        outer = grown(near, filters.reach(wall))
-        raw = _unfaded(volume, widest := grown(outer, filters.reach(blur)), FADED * scale)
-        intensity = _blurred(raw, blur)
-        signal = (intensity - np.float32(self.levels[AIR])) / np.float32(self._middle)
-        purity = self._calm(signal, wall) * (self.depth.on(near) / np.float32(SKIN * self.unit) - 1).clip(0, 1)
-
-        material = nearest_level(intensity[within(box, outer)], self.levels[1:])[0] + 1
-        if self.marrow == DARK:
-            bone = self._dark_bone(signal[within(near, outer)], purity, scale, within(box, near))
-            material = np.where(bone, np.uint8(DARK), material.clip(MIDDLE))
-        faint = raw[within(box, widest)] < self.levels[AIR] + FAINTEST_TISSUE * self._middle
-        # Suppressed fat is as faint as the air in the outline's folds, so only without it is air sought deeper.
-        material[(depth < 1) | faint & (depth < SKIN * (1 if self.marrow == DARK else 2))] = AIR
-        return Cues(material, nearness=1 - purity[within(box, near)])
-
-    def fragments(self, bodies: Bodies) -> np.ndarray:
-        """Fat has the signal of marrow, but lies in streaks and sheets, and under the skin."""
-        depth, size = bodies.depth / self.unit, bodies.voxels * self.voxel
-        marrow = bodies.material == self.marrow
-        thick = marrow & (depth > THICK)
-        bony = depth > COMPACT * np.cbrt(size)
-        if self.marrow == DARK and thick.any():
-            bony &= bodies.intensity < np.average(bodies.intensity[thick], weights=size[thick]) + FATTY * self._middle
-        kept = (depth > THINNEST) & (bodies.purity > LEAST_PURITY) & (thick | bony | ~marrow)
-        smooth = (bodies.material != DARK) & (bodies.purity > SMOOTH)
-        asked_for = (bodies.material > DARK) & ~marrow
-        return ~(kept | (smooth | asked_for) & (size > LEAST_SHEET))
-
-    def adopts(self, host: np.ndarray, material: np.ndarray, intensity: np.ndarray) -> np.ndarray:
-        return np.zeros(len(material), bool)
-
-    @property
-    def _darkest(self) -> float:
-        """The dark tissue's share of the middle one's signal."""
-        return float(self.levels[DARK] - self.levels[AIR]) / self._middle
-
-    def _calm(self, signal: np.ndarray, wall: np.ndarray) -> np.ndarray:
-        """1 where the log signal is even, 0 where it is not: at a dark cortex, a bright membrane or a step."""
-        lift = max(0.0, (self._darkest - DARK_MARROW) / (1 - DARK_MARROW)) if self.marrow == DARK else 0.0
-        log = np.log(((signal - lift) / (1 - lift)).clip(0) + np.float32(BLACK))
-        mean = _blurred(log, wall)
-        speckle = (self.noise / self._middle / (1 - lift)) ** 2 * np.exp(-2 * mean)
-        variance = (_blurred(log * log, wall) - mean * mean - speckle).clip(0)
-        return 1 / (1 + (variance / np.float32(CALM**2)) ** STEEPNESS)
-
-    def _dark_bone(self, signal: np.ndarray, purity: np.ndarray, scale: np.ndarray, core: Box) -> np.ndarray:
-        """The dark voxels round a calm, dark core. Tendons and marbled fat are as dark, but have none."""
-        above = (signal - self._darkest) / (1 - self._darkest)
-        dark = above < BRIGHTEST_MARROW
-        cores = _blurred(purity * dark, CORE * scale) > 0.6
-        return dark[core] & (_blurred(cores.astype(np.float32), RIM * scale) > FARTHEST + FADING * above[core].clip(0))
+        material = np.zeros(extent(box), np.uint8)
+        if min(wanted, default=0) < BONE:
+            levels = np.array([each.level for each in self.materials[:BONE]])
+            material = nearest_level(smoothed(self.volume, box), levels)[0]
+        if not self.findings.shares:
+            return Cues(material)
+        total, most, nearness = np.zeros((3, *extent(box)), np.float32)
+        tissue = np.zeros_like(material)
+        for number, store in enumerate(self.findings.shares, BONE):
+            if near := self.scan.near(store, box):
+                part, share = within(near, box), self.scan.on_scan(store, near)
+                share *= share > 0.25  # or it would matter where the box ends
+                np.copyto(tissue[part], number, where=share > most[part])
+                np.maximum(most[part], share, out=most[part])
+                total[part] += share
+        inside = total > 0.5
+        np.copyto(material, tissue, where=inside)
+        if wanted and (near := self.scan.near(self.findings.shares[0], box)):
+            meeting = self.scan.on_scan(self.findings.nearness, near) / np.float32(PLAIN_JOINT)
+            part = within(near, box)
+            np.copyto(nearness[part], 1 - np.exp(-np.square(meeting)), where=material[part] == BONE)
+        return Cues(material, np.where(inside, total.clip(max=1), np.float32(1)), nearness)
 
 
-def _unfaded(volume: Volume, box: Box, rows: np.ndarray) -> np.ndarray:
-    """A box in which the scan's last rows, and what lies past them, repeat the first row inside those."""
-    shape = np.array(volume.grid.shape)
-    inside = overlap(box, grown(whole(volume.grid.shape), -np.minimum(rows.astype(int), shape // 8)))
-    margins = [(i.start - s.start, s.stop - i.stop) for i, s in zip(inside, box, strict=True)]
-    return np.pad(read(volume.array, inside, np.float32), margins, "edge")
+def find_tissues(scan: WorkingScan, signal: Signal, workspace: Workspace) -> Tissues:
+    """With no bone, as in a brain, the tissues that their signals tell apart are the structures."""
+    findings = search(scan, signal.body, workspace)
+    body = np.count_nonzero(np.asarray(signal.body.values)) * np.prod(signal.body.factors / scan.sizes)
+    if findings.plain[0] < max(SMALLEST_BONE, LEAST_BONE * body):
+        materials = [each._replace(structure=each.context) for each in _flesh(signal, suppressed=False)]
+        prior = Prior(smallest=SMALLEST_BONE * scan.step**3, undivided=tuple(range(BONE)))
+        return Tissues(signal.evened, scan, findings._replace(shares=[]), materials, prior)
+
+    # Without the femur's plate, which is the largest, this is no knee or no sequence for cartilage.
+    shown = len(TISSUES) if findings.plain[1] > LEAST_CARTILAGE else 1
+    materials = _flesh(signal, suppressed=findings.levels[0] - signal.air < signal.low)
+    materials += map(Material, TISSUES[:shown], findings.levels.tolist())
+    prior = _Joint(
+        cut=2.3,
+        spread=0.3,
+        smallest=SMALLEST_PLATE * scan.step**3,
+        least_probability=SURE_PLATE,
+        splinter=0.03,
+        contrast=np.inf,
+        undivided=tuple(range(BONE + 1, BONE + shown)),
+    )
+    return Tissues(signal.evened, scan, findings._replace(shares=findings.shares[:shown]), materials, prior)
 
 
-def _blurred(block: np.ndarray, sigma: np.ndarray) -> np.ndarray:
-    """A blur, without the halo that it spoils."""
-    valid = tuple(slice(h, n - h) for h, n in zip(filters.reach(sigma).tolist(), block.shape, strict=True))
-    return np.ascontiguousarray(filters.smooth(block, sigma)[valid])
+def _flesh(signal: Signal, suppressed: bool) -> list[Material]:
+    """Muscle is the middle tissue, whether fat outshines it or is `suppressed`, as dark marrow shows."""
+    _, air, low, high, _ = signal
+    signals = (0, low, high, BRIGHTER * high) if suppressed else (0, DARKER * low, low, high)
+    return [Material(name, air + above, False, above > 0) for name, above in zip(FLESH, signals, strict=True)]

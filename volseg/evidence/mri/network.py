@@ -1,0 +1,75 @@
+"""What the network for MRI says of a scan."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from volseg.core.volume import Box
+from volseg.evidence.networks import WorkingGrid, padded, predict, probability
+from volseg.features.coarse import Coarse
+from volseg.features.resampling import covering, resampled
+from volseg.workspace.blocks import BLOCK, Store, Workspace, extent, grown, occupied, overlap, tiles, whole, within
+
+WEIGHTS = Path(__file__).with_name("tissue.onnx")
+TISSUES = ("bone", "femoral cartilage", "patellar cartilage", "tibial cartilage", "meniscus")
+STRIDE, BRIGHT = 16, 2500.0
+"""The network takes sides that are multiples of the first, and the brightest tissue at the second."""
+TILE, HALO = (BLOCK, 2 * BLOCK, 2 * BLOCK), 16
+"""Working voxels: a tile, which holds whole blocks, and how far round it the network looks."""
+PLAIN = 1.0
+"""Log odds."""
+
+
+class Findings(NamedTuple):
+    """In bytes on the working grid: each voxel's share of each of `TISSUES`, and whether two bones meet there.
+
+    `plain` counts the voxels that are plainly of each tissue, and `levels` is their mean intensity.
+    """
+
+    shares: list[Store]
+    nearness: Store
+    plain: np.ndarray
+    levels: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class WorkingScan(WorkingGrid):
+    """A scan as the network sees it, with the intensities of no signal and of its brightest tissue."""
+
+    darkest: float
+    brightest: float
+
+    def read(self, box: Box) -> tuple[np.ndarray, float]:
+        """Log odds: of the network's outputs in a box, and that it shows an MRI."""
+        image = resampled(self.volume.array, outer := padded(box, STRIDE), self.sizes)
+        image -= self.darkest
+        image *= BRIGHT / (self.brightest - self.darkest)
+        logits, likeness = predict(WEIGHTS, image)
+        return logits[:, *within(box, outer)], likeness
+
+
+def search(scan: WorkingScan, body: Coarse, workspace: Workspace) -> Findings:
+    """Run the network over the body, and not the air round it."""
+    bone, nearness, *others = stores = [workspace.zeros(scan.shape, np.uint8) for _ in range(len(TISSUES) + 1)]
+    parts = workspace.map("Finding bone", partial(_search_tile, scan, body, stores), tiles(scan.shape, TILE))
+    plain, sums = np.delete(np.sum(parts, axis=0), 1, axis=1)
+    return Findings([bone, *others], nearness, plain, sums / plain.clip(1))
+
+
+def _search_tile(scan: WorkingScan, body: Coarse, stores: list[Store], tile: Box) -> np.ndarray:
+    cells = overlap(grown(covering(tile, scan.sizes / body.factors), 2), whole(body.values.shape))
+    if not (found := occupied(body.values[cells], cells)):
+        return np.zeros((2, len(stores)))
+    if min(extent(kept := overlap(covering(grown(found, 2), body.factors / scan.sizes), tile))) <= 0:
+        return np.zeros((2, len(stores)))
+    logits = scan.read(seen := overlap(grown(kept, HALO), whole(scan.shape)))[0]
+    for store, output in zip(stores, logits, strict=True):
+        store[kept] = (probability(output[within(kept, seen)]) * 255 + 0.5).astype(np.uint8)
+    image = resampled(scan.volume.array, kept, scan.sizes)
+    plain = [image[output[within(kept, seen)] > PLAIN] for output in logits]
+    return np.array([(len(values), values.sum(dtype=float)) for values in plain]).T

@@ -1,0 +1,72 @@
+"""Whether a scan is an MRI, which most files do not say, and how the network is to see it."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from volseg.core.volume import Box, Volume
+from volseg.evidence.even.finding import Trial
+from volseg.evidence.mri.network import WorkingScan
+from volseg.evidence.mri.signal import FAINTEST_TISSUE, Signal, look_at
+from volseg.workspace.blocks import Workspace
+
+LOOKED_AT = 30_000
+"""Samples of the subsample that the recognition uses."""
+ENDS = (0.002, 0.995)
+"""The quantiles that stand for no signal and for the brightest tissue."""
+OFF_LEVEL, UNEXPLAINED = 0.12, 0.25
+"""A flat sample this share of the range from every level has no material. In a brain, this share has none."""
+ARCH = 0.23
+"""The low decile of a gradient over the high one: 0.31 for noise, more under the arch of an edge, less in tissue."""
+HUMAN_STEP, HUMAN_SIZES, KNEE = 1.0, (60.0, 2000.0), 160.0
+"""Millimetres: the working voxel, and how long a scan of a person is. Any other is read as if of a knee's length."""
+FEWEST_SLICES = 3
+CUBE, CUBES, LIKELY = 96, 3, 2.0
+"""The edge and the number of the cubes that are looked at, and the median log odds that they must reach."""
+
+
+class Recognised(NamedTuple):
+    scan: WorkingScan
+    signal: Signal
+    reason: str
+
+
+def recognise(volume: Volume, trial: Trial, workspace: Workspace, certain: bool = False) -> Recognised | None:
+    """None unless the scan is an MRI, or is `certain` to be and shows some tissue."""
+    subsample, said = trial.subsample, certain or volume.modality == "MR"
+    every = slice(None, None, len(subsample.intensity) // LOOKED_AT + 1)
+    darkest, brightest = np.quantile(subsample.intensity[every], ENDS).tolist()
+    if brightest <= darkest or min(volume.grid.shape) < FEWEST_SLICES or (volume.modality == "CT" and not certain):
+        return None
+    signals, levels = (
+        (values - darkest) / (brightest - darkest) for values in (subsample.intensity[every], trial.levels)
+    )
+    if not said and not _looks_soft(signals, subsample.gradient[every], levels):
+        return None
+    length = float((volume.grid.steps * volume.grid.shape).max())
+    step = HUMAN_STEP if volume.grid.spacing_known and HUMAN_SIZES[0] < length < HUMAN_SIZES[1] else length / KNEE
+    scan = WorkingScan(volume, max(step, min(volume.grid.spacing) / 3), darkest, brightest)
+    if not said:
+        cubes = scan.cubes(subsample.voxels[every][signals > 2 * FAINTEST_TISSUE], CUBES, CUBE)
+        if np.median(workspace.map("Looking for tissue", partial(_likeness, scan), cubes)) < LIKELY:
+            return None
+    signal = look_at(volume, workspace)
+    return signal and Recognised(scan, signal, "the header says so" if said else "it has the look of tissue")
+
+
+def _likeness(scan: WorkingScan, box: Box) -> float:
+    return scan.read(box)[1]
+
+
+def _looks_soft(signals: np.ndarray, gradients: np.ndarray, levels: np.ndarray) -> bool:
+    """Materials are flat at their levels and steep between, which spares them the network. Tissue is flat anywhere."""
+    solid = signals > FAINTEST_TISSUE
+    flat = signals[solid & (gradients <= np.quantile(gradients[solid], 0.3))]
+    if (np.abs(flat[:, None] - levels).min(axis=1) > OFF_LEVEL).mean() > UNEXPLAINED:
+        return True
+    between = [gradients[np.round(10 * signals) == tenth] for tenth in range(2, 9)]
+    deciles = [np.quantile(slopes, [0.1, 0.9]) for slopes in between if len(slopes) > 20]
+    return bool(deciles) and all(low < ARCH * high for low, high in deciles)
