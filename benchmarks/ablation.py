@@ -14,12 +14,13 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
+from volseg_samples import fibres
 
 import volseg
 from volseg.separate import hierarchy, similarity
 from volseg.separate.cuts import Cuts
 
-CASES = ("engine", "beads:11", "grains:11", "assembly:11", "knee_a", "feet", "knee_mri")
+CASES = ("engine", "beads:11", "grains:11", "assembly:11", "fibres:11", "knee_a", "feet", "knee_mri")
 CONSTANTS = np.arange(0, 3.1, 0.5)
 
 
@@ -40,6 +41,7 @@ def constant_similarity():
     with (
         patch.object(similarity, "within_body", lambda depth, *_: np.ones_like(depth)),
         patch.object(similarity, "across_faces", lambda first, *_: np.ones(len(first))),
+        patch.object(hierarchy, "of_centroids", lambda pairs, *_: np.ones(len(pairs))),
     ):
         yield
 
@@ -53,7 +55,8 @@ def ablated(scan, quality):
         "Similarity constant": (constant_similarity(), evidence, (1, 1, 1)),
         "No nearness": (nullcontext(), Without(evidence, nearness=0.0), (1, 1, 1)),
         "No probability": (nullcontext(), Without(evidence, probability=1.0), (1, 1, 1)),
-        "No intensity or gradient": (nullcontext(), Without(evidence, {"contrast": np.inf}), (1, 1, 1)),
+        "No intensity": (nullcontext(), Without(evidence, {"contrast": np.inf}), (1, 1, 1)),
+        "No orientation": (nullcontext(), Without(evidence, {"oriented": False}), (1, 1, 1)),
         "No position": (nullcontext(), evidence, (1, 1, 0)),
     }
     for name, (context, changed, weights) in changes.items():
@@ -80,7 +83,11 @@ def main():
 
     rows, constants = [], []
     for case in cases:
-        scan, reference = map(volseg.load, files(case, data / "scans"))
+        if case.startswith("fibres:"):
+            phantom = fibres.simulate(int(case.partition(":")[2]))
+            scan, reference = phantom.volume, volseg.Volume(phantom.labels, phantom.grid)
+        else:
+            scan, reference = map(volseg.load, files(case, data / "scans"))
 
         def quality(labels, truth=reference.array, strays_count=not case.startswith(PARTLY_LABELLED)):  # noqa: B008
             return score(truth, labels.astype("i4"), strays_count).quality

@@ -24,7 +24,9 @@ MASS, VOXELS, DEPTH, INTENSITY, PURITY, PROBABILITY, PHASE = 0, 10, 11, 12, 13, 
 """Columns of `Graph.sums`. The nine after the mass are its moments; the others are plain sums over voxels."""
 HIDDEN = 16
 """The voxels that count for the shape of a body, but get no label."""
-TENSOR, SURENESS, COLUMNS = slice(17, 23), 23, 24
+CORE, CORE_DEPTH = slice(17, 20), 2.5
+"""The purity of the voxels that lie deeper than this, and its sums with their intensity and with its square."""
+TENSOR, SURENESS, COLUMNS = slice(20, 26), 26, 27
 """The structure tensor. In an oriented basin it is the square of its direction, and the sureness of that is above 0."""
 WEIGHT, AHEAD, AREA = range(3)
 """Columns of `Graph.links`."""
@@ -144,7 +146,7 @@ def piece_of(scope: Scope, box: Box, basins: np.ndarray, rows: np.ndarray, field
     axes = np.repeat(np.arange(3), [len(along) for along in faces])
     first = np.concatenate(faces)
     second, areas = first + strides[axes], (grid.aspect.prod() / grid.aspect)[axes]
-    alike = similarity.across_faces(first, second, samples, mass, scope.weights, scope.contrast)
+    alike = similarity.across_faces(mass.take(first), mass.take(second))
     pairs, links = add_links(
         np.column_stack([flat[first], flat[second]]), np.column_stack([areas * alike, 0 * areas, areas])
     )
@@ -177,12 +179,15 @@ def _add_voxels(
                 if not row:
                     i += 1
                     continue
-                mass = moment = square = deep = bright = pure = sure = 0.0
+                mass = moment = square = deep = bright = pure = sure = core = core_bright = core_square = 0.0
                 while i < width and rows[k, j, i] == row:
                     x, weight = (start[2] + i) * aspect[2], masses[k, j, i] * volume
                     mass, moment, square = mass + weight, moment + weight * x, square + weight * x * x
                     deep, bright, pure = deep + depth[k, j, i], bright + intensity[k, j, i], pure + purity[k, j, i]
                     sure += probability[k, j, i]
+                    share, value = purity[k, j, i] / 255 * (depth[k, j, i] > CORE_DEPTH), intensity[k, j, i]
+                    core, core_bright = core + share, core_bright + share * value
+                    core_square += share * value * value
                     i += 1
                 low, high, count = start[2] + first, start[2] + i - 1, i - first
                 added = (mass, mass * z, mass * y, moment, mass * z * z, mass * y * y, square, mass * z * y)
@@ -191,6 +196,9 @@ def _add_voxels(
                 for column in range(8):
                     sums[row, column] += added[column]
                     sums[row, 8 + column] += more[column]
+                sums[row, 17] += core
+                sums[row, 18] += core_bright
+                sums[row, 19] += core_square
                 limits = (iz, iy, low, -iz, -iy, -high)
                 for column in range(6):
                     boxes[row, column] = min(boxes[row, column], limits[column])

@@ -11,9 +11,10 @@ from volseg.cluster.linkage import NECK, OBSERVED, SPECKS_FIRST
 from volseg.cluster.survival import longest_survivals
 from volseg.cluster.tree import MergeTree
 from volseg.evidence.protocol import Prior
-from volseg.separate.graph import AREA, SURENESS, VOXELS, Graph
+from volseg.separate.graph import AREA, CORE, SURENESS, VOXELS, Graph
 from volseg.separate.orientation import ORIENTED
 from volseg.separate.scope import Scope
+from volseg.separate.similarity import of_centroids
 
 TOLERANCE = 0.02
 """A partition survives while its number of structures changes by less than this share."""
@@ -67,7 +68,10 @@ def arrange(
     prior = scope.evidence.prior
     names = np.full(count, UNNAMED) if names is None else names
     alike = materials[graph.pairs[:, 0]] == materials[graph.pairs[:, 1]]
-    raw = join(graph.pairs[alike], graph.links[alike], graph.nodes(speck), NECK, names)
+    links = graph.links[alike, :AREA]
+    if unit := scope.weights.intensity / scope.contrast:
+        links = links * of_centroids(graph.pairs[alike], graph.sums[:, CORE], unit)[:, None]
+    raw = join(graph.pairs[alike], links, graph.nodes(speck), NECK, names)
 
     pairs = touching = raw.links()
     roots = np.unique(raw.cut(len(raw.heights)), return_inverse=True)[1]

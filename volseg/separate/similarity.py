@@ -9,8 +9,14 @@ from __future__ import annotations
 import numpy as np
 
 from volseg.cluster.similarity import similarity
-from volseg.features.samples import Samples, Weights
+from volseg.features.samples import Weights
 from volseg.workspace.parallel import kernel
+
+TOLERANCE, EVENNESS, FEW = 2.0, 0.02, 0.1
+"""A centroid's local scale is so many times the spread of its intensities. In contrasts, that is at least the second
+number, and its square has the third over the voxels that it was measured on."""
+LEAST = 0.4
+"""Shading and streaks change a density too, so intensity alone parts nothing."""
 
 
 def within_body(depth: np.ndarray, purity: np.ndarray, weights: Weights) -> np.ndarray:
@@ -18,31 +24,32 @@ def within_body(depth: np.ndarray, purity: np.ndarray, weights: Weights) -> np.n
     return np.maximum(depth - 0.5, 0.5) ** weights.position * (purity * np.float32(1 / 255))
 
 
-def across_faces(
-    first: np.ndarray, second: np.ndarray, samples: Samples, own: np.ndarray, weights: Weights, contrast: float
-) -> np.ndarray:
-    """The similarity of pairs of adjacent samples, given by flat indices. `own` is `within_body` of every sample."""
-    intensity, gradient = weights.intensity / contrast, weights.gradient * min(samples.grid.spacing) / contrast
-    features = samples.intensity.reshape(-1), samples.gradient.reshape(-1), own.reshape(-1)
-    return _across(first, second, *features, np.array([intensity, gradient, weights.position]))
+def across_faces(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Of adjacent samples, from their `within_body`. The paper's ratio of densities leaves the lesser of the two."""
+    return np.minimum(first, second) + 1e-12
+
+
+def of_centroids(pairs: np.ndarray, cores: np.ndarray, unit: float) -> np.ndarray:
+    """Of pairs of basins in intensity, which noise and blur hide from any two voxels.
+
+    Parameters
+    ----------
+    cores : (n, 3)
+        For each basin: the weight of its voxels beyond the blur, and their sums of the intensity and of its square.
+    unit
+        What an intensity is multiplied by to be in contrasts.
+    """
+    counts = cores[:, 0] + 1e-9
+    means = cores[:, 1] / counts
+    variances = (cores[:, 2] / counts - means**2).clip(0) * unit**2
+    scales = TOLERANCE * np.sqrt(2 * variances + EVENNESS**2 + FEW / counts)
+    return _similarities(np.ascontiguousarray(pairs, np.int32), means * unit, scales).clip(LEAST)
 
 
 @kernel
-def _across(
-    first: np.ndarray,
-    second: np.ndarray,
-    intensity: np.ndarray,
-    gradient: np.ndarray,
-    own: np.ndarray,
-    units: np.ndarray,
-) -> np.ndarray:
-    alike, step = np.empty(len(first)), units[2] ** 2 + 1e-6
-    for face in range(len(first)):
-        a, b = first[face], second[face]
-        # The local scale: the next sample is one step away, and differs by about the gradient.
-        scale_a, scale_b = np.sqrt(step + (units[1] * gradient[a]) ** 2), np.sqrt(step + (units[1] * gradient[b]) ** 2)
-        apart = step + (units[0] * (intensity[a] - intensity[b])) ** 2 + (units[1] * (gradient[a] - gradient[b])) ** 2
-        # Relative to one step through even material. The ratio of densities leaves the lesser of the two.
-        close = min(1.0, similarity(apart, scale_a, scale_b, own[a], own[b]) * np.exp(2.0))
-        alike[face] = max(own[a], own[b]) * close + 1e-12
+def _similarities(pairs: np.ndarray, means: np.ndarray, scales: np.ndarray) -> np.ndarray:
+    alike = np.empty(len(pairs))
+    for row in range(len(pairs)):
+        a, b = pairs[row, 0], pairs[row, 1]
+        alike[row] = similarity((means[a] - means[b]) ** 2, scales[a], scales[b], 1.0, 1.0)
     return alike
