@@ -108,3 +108,14 @@ def test_the_struts_and_walls_of_one_part_stay_together(name, seed, scanned):
 def test_the_real_weave_has_its_tows_apart(real_data):
     voxels = np.array([structure.voxels for structure in volseg.segment(real_data / "scans/weave.nii.gz").structures])
     assert 10 <= len(voxels) <= 20 and voxels[0] < 0.2 * voxels.sum()
+
+
+def test_a_distant_block_changes_no_fibre(felt, scanned):
+    block = scanned(np.pad(np.full((80, 80, 20), 152), 10, constant_values=40), noise=5)
+    alone, beside = (
+        volseg.segment(scan).labels[..., :85]
+        for scan in (felt.volume.array, np.concatenate([felt.volume.array, block], 2))
+    )
+    pairs, counts = np.unique([alone.ravel(), beside.ravel()], axis=1, return_counts=True)
+    shared = pairs[:, (counts > 200) & pairs.all(axis=0)]
+    assert min(map(len, map(set, shared))) >= 0.93 * shared.shape[1]

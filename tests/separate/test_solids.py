@@ -231,3 +231,13 @@ def test_a_thin_plate_or_fibre_keeps_its_volume(flat, thickness, scanned):
     labels = volseg.segment(scanned(40 + 120 * ideal), kind="materials").labels[..., :40]
     assert len(np.unique(labels)) == 2
     assert np.count_nonzero(labels) == pytest.approx(thin.sum(), rel=0.2)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_cropping_away_the_far_side_of_a_pack_changes_no_cut(seed, pack):
+    rng = np.random.default_rng(seed)
+    scan = np.rot90(pack[0], seed, (1, 2))
+    whole, cropped = (volseg.segment(each).labels[..., :35] for each in (scan, scan[..., : rng.integers(65, 90)]))
+    pairs, counts = np.unique([whole.ravel(), cropped.ravel()], axis=1, return_counts=True)
+    shared = pairs[:, (counts > 30) & pairs.all(axis=0)]
+    assert len(set(shared[0])) == len(set(shared[1])) == shared.shape[1] > 10

@@ -89,8 +89,8 @@ class Prior:
     sheet
         Above this nearness, a voxel counts as a surface that depth is measured from.
     smoothing, contrast
-        For the intensity and the gradient of a sample: the blur in voxels, and the difference that counts as 1. By
-        default that is the least step between two materials; with `inf`, the two count for nothing.
+        For the intensity of a sample: the blur in voxels, and the difference that counts as 1. By default that is the
+        least step between two materials; with `inf`, intensity counts for nothing.
     oriented
         Whether bodies may be fibres, tows or plates. Those that prove to be are followed along their direction.
     undivided

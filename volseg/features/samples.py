@@ -35,8 +35,6 @@ class Samples(NamedTuple):
     ----------
     intensity
         The smoothed scan, float32, z, y, x.
-    gradient
-        The size of its gradient, per millimetre.
     box
         Which voxels these are. It may reach past the scan, where the edge is repeated.
     grid
@@ -46,10 +44,14 @@ class Samples(NamedTuple):
     """
 
     intensity: np.ndarray
-    gradient: np.ndarray
     box: Box
     grid: Grid
     padded: np.ndarray
+
+    @property
+    def gradient(self) -> np.ndarray:
+        """The size of the intensity's gradient, per millimetre."""
+        return filters.gradient_magnitude(self.padded, self.grid.steps)[1:-1, 1:-1, 1:-1].copy()
 
     def structure_tensors(self, groups: np.ndarray, count: int, contrast: float) -> np.ndarray:
         """The orientation of groups of samples: the sums zz, yy, xx, zy, zx, yx of their gradients' products.
@@ -96,8 +98,7 @@ def extract(volume: Volume, box: Box | None = None, smoothing: float = SMOOTHING
     box = box or whole(volume.grid.shape)
     outer = grown(box, 1)
     intensity, core = smoothed(volume, outer, smoothing), within(box, outer)
-    gradient = filters.gradient_magnitude(intensity, volume.grid.steps)
-    return Samples(intensity[core].copy(), gradient[core].copy(), box, volume.grid, intensity)
+    return Samples(intensity[core].copy(), box, volume.grid, intensity)
 
 
 def smoothed(volume: Volume, box: Box, smoothing: float = SMOOTHING) -> np.ndarray:

@@ -70,7 +70,7 @@ def arrange(
     alike = materials[graph.pairs[:, 0]] == materials[graph.pairs[:, 1]]
     links = graph.links[alike, :AREA]
     if unit := scope.weights.intensity / scope.contrast:
-        links = links * of_centroids(graph.pairs[alike], graph.sums[:, CORE], unit)[:, None]
+        links = links * of_centroids(graph.pairs[alike], links[:, 0], graph.sums[:, CORE], unit)[:, None]
     raw = join(graph.pairs[alike], links, graph.nodes(speck), NECK, names)
 
     pairs = touching = raw.links()

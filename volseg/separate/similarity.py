@@ -29,7 +29,7 @@ def across_faces(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.minimum(first, second) + 1e-12
 
 
-def of_centroids(pairs: np.ndarray, cores: np.ndarray, unit: float) -> np.ndarray:
+def of_centroids(pairs: np.ndarray, links: np.ndarray, cores: np.ndarray, unit: float) -> np.ndarray:
     """Of pairs of basins in intensity, which noise and blur hide from any two voxels.
 
     Parameters
@@ -42,6 +42,10 @@ def of_centroids(pairs: np.ndarray, cores: np.ndarray, unit: float) -> np.ndarra
     counts = cores[:, 0] + 1e-9
     means = cores[:, 1] / counts
     variances = (cores[:, 2] / counts - means**2).clip(0) * unit**2
+    # Under shading or a texture, a basin also differs from those that it is firmly linked to.
+    ends, firm = pairs.ravel(), (links * np.minimum(*counts[pairs.T])).repeat(2)
+    steps = (np.subtract(*means[pairs.T]) * unit).repeat(2)
+    variances += np.bincount(ends, firm * steps**2, len(cores)) / np.bincount(ends, firm, len(cores)).clip(1e-30)
     scales = TOLERANCE * np.sqrt(2 * variances + EVENNESS**2 + FEW / counts)
     return _similarities(np.ascontiguousarray(pairs, np.int32), means * unit, scales).clip(LEAST)
 
