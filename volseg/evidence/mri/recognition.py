@@ -21,6 +21,9 @@ OFF_LEVEL, UNEXPLAINED = 0.12, 0.25
 """A flat sample this share of the range from every level has no material. In a brain, this share has none."""
 ARCH = 0.23
 """The low decile of a gradient over the high one: 0.31 for noise, more under the arch of an edge, less in tissue."""
+ROUGHEST, MOST_EDGES, BLANK = 0.025, 0.22, 0.85
+"""An organ cut out of its scan has at most this slope (in ranges a voxel) in its flattest quarter, at most this
+share of its voxels at an edge, and at least this share of the scan's border blank."""
 HUMAN_STEP, HUMAN_SIZES, KNEE = 1.0, (60.0, 2000.0), 160.0
 """Millimetres: the working voxel, and how long a scan of a person is. Any other is read as if of a knee's length."""
 FEWEST_SLICES = 3
@@ -41,15 +44,15 @@ def recognise(volume: Volume, trial: Trial, workspace: Workspace, certain: bool 
     darkest, brightest = np.quantile(subsample.intensity[every], ENDS).tolist()
     if brightest <= darkest or min(volume.grid.shape) < FEWEST_SLICES or (volume.modality == "CT" and not certain):
         return None
-    signals, levels = (
-        (values - darkest) / (brightest - darkest) for values in (subsample.intensity[every], trial.levels)
-    )
-    if not said and not _looks_soft(signals, subsample.gradient[every], levels):
+    signals, levels = ((grey - darkest) / (brightest - darkest) for grey in (subsample.intensity[every], trial.levels))
+    slopes = subsample.gradient[every] * subsample.step / (brightest - darkest)
+    off_level = not said and _is_off_level(signals, slopes, levels)
+    if not (said or off_level or _is_flat_anywhere(signals, slopes)):
         return None
     length = float((volume.grid.steps * volume.grid.shape).max())
     step = HUMAN_STEP if volume.grid.spacing_known and HUMAN_SIZES[0] < length < HUMAN_SIZES[1] else length / KNEE
     scan = WorkingScan(volume, max(step, min(volume.grid.spacing) / 3), darkest, brightest)
-    if not said:
+    if not said and not (off_level and _is_cut_out(signals, slopes, subsample.rim[every])):
         cubes = scan.cubes(subsample.voxels[every][signals > 2 * FAINTEST_TISSUE], CUBES, CUBE)
         if np.median(workspace.map("Looking for tissue", partial(_likeness, scan), cubes)) < LIKELY:
             return None
@@ -61,12 +64,20 @@ def _likeness(scan: WorkingScan, box: Box) -> float:
     return scan.read(box)[1]
 
 
-def _looks_soft(signals: np.ndarray, gradients: np.ndarray, levels: np.ndarray) -> bool:
-    """Materials are flat at their levels and steep between, which spares them the network. Tissue is flat anywhere."""
+def _is_off_level(signals: np.ndarray, slopes: np.ndarray, levels: np.ndarray) -> bool:
+    """Even materials are flat only at their levels, which spares them the network."""
     solid = signals > FAINTEST_TISSUE
-    flat = signals[solid & (gradients <= np.quantile(gradients[solid], 0.3))]
-    if (np.abs(flat[:, None] - levels).min(axis=1) > OFF_LEVEL).mean() > UNEXPLAINED:
-        return True
-    between = [gradients[np.round(10 * signals) == tenth] for tenth in range(2, 9)]
-    deciles = [np.quantile(slopes, [0.1, 0.9]) for slopes in between if len(slopes) > 20]
+    flat = signals[solid & (slopes <= np.quantile(slopes[solid], 0.3))]
+    return bool((np.abs(flat[:, None] - levels).min(axis=1) > OFF_LEVEL).mean() > UNEXPLAINED)
+
+
+def _is_flat_anywhere(signals: np.ndarray, slopes: np.ndarray) -> bool:
+    between = [slopes[np.round(10 * signals) == tenth] for tenth in range(2, 9)]
+    deciles = [np.quantile(steepness, [0.1, 0.9]) for steepness in between if len(steepness) > 20]
     return bool(deciles) and all(low < ARCH * high for low, high in deciles)
+
+
+def _is_cut_out(signals: np.ndarray, slopes: np.ndarray, rim: np.ndarray) -> bool:
+    """As a brain with its skull stripped is: smooth, stout, and in a blank of one value, which no scanner gives."""
+    solid, blank = signals > FAINTEST_TISSUE, (slopes[rim] == 0).sum() > BLANK * rim.sum()
+    return bool(blank and np.quantile(slopes[solid], 0.25) < ROUGHEST and (signals[solid] < 0.55).mean() < MOST_EDGES)
