@@ -23,6 +23,8 @@ MOST_CLAIMS = 8
 """For one name. More points than this, none touching, are a stroke too."""
 GROWTH = 3
 """A further seed adds at most so many times what the seeds of its name lie in. More is taken for a leak."""
+RIM = 6
+"""Voxels from a structure within which a further seed only disputes its outline, and shows no part that was missed."""
 BLURRED = 0.1
 """The share of a structure's contrast from which a voxel beside it counts as its edge."""
 SURFACE = 2.0
@@ -102,7 +104,8 @@ def _with_claims(separation: Separation, voxels: np.ndarray, taken: np.ndarray) 
     swept, basins = [voxels[:0]], separation.basins.at(voxels)
     home, clicks = np.unique(basins[basins > 0]), voxels[(basins == 0) & _lone(voxels)]
     for voxel in (clicks if len(clicks) or len(home) else voxels[[len(voxels) // 2]])[:MOST_CLAIMS]:
-        if separation.basins.at(voxel[None]).item():
+        reach = np.ceil(RIM / separation.grid.aspect).astype(int) if len(home) else 0
+        if separation.basins.read(grown(bounds(voxel[None]), reach)).any():
             continue
         tissue, own = tissue_at(separation.scope, voxel), separation.graph.sums[home].sum(axis=0)
         if len(home) and not tissue.includes(separation.graph.materials[home], own[INTENSITY] / own[VOXELS]):
