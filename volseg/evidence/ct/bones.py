@@ -108,7 +108,7 @@ def find_bones(scan: WorkingScan, workspace: Workspace) -> Bones:
         materials.append(Material("metal", grey.intensity(METAL)))
     # The network has weighed the grey values already, so they count for nothing more in the similarity.
     prior = _Skeleton(
-        cut=2.6,
+        cut=2.5,
         spread=0.3,
         smallest=SMALLEST_BONE * scan.step**3,
         least_probability=SURE,
