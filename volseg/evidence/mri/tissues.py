@@ -19,20 +19,30 @@ FLESH = ("air", "dark", "middle", "bright")
 BONE = len(FLESH)
 DARKER, BRIGHTER = 0.45, 1.6
 """The third tissue is too thin to measure. Against the middle one: fluid and cortex; or else fluid and cartilage."""
-PLAIN_JOINT = 0.15
+UNDIVIDED = ("femoral cartilage", "patellar cartilage", "meniscus")
+"""The two tibial plates may seem to meet between the spines of the tibia, and must then be parted."""
+PLAIN_JOINT = 0.08
 """The network hedges: this much of its nearness is more likely a joint than not."""
-SMALLEST_BONE, SMALLEST_PLATE, LEAST_CARTILAGE = 800, 150, 1000
+SMALLEST_BONE, SMALLEST_PLATE, LEAST_CARTILAGE = 1500, 450, 1000
 """Working voxels."""
 LEAST_BONE = 0.01
 """The share of a limb or a trunk that is plainly bone, at least."""
-SURE_BONE, SURE_PLATE = 0.75, 0.56
+SURE_BONE, SURE_PLATE = 0.74, 0.56
 """The mean share that a body must have. A plate is nearly all surface."""
 
 
 class _Joint(Prior):
+    def foreign(self, bodies: Bodies) -> np.ndarray:
+        """Flesh that passes for bone is hesitant, and is no part of a bone that it touches."""
+        return super().foreign(bodies) | (bodies.probability < SURE_BONE) & (bodies.material == BONE) & ~self._slight(
+            bodies
+        )
+
     def fragments(self, bodies: Bodies) -> np.ndarray:
-        slight = (bodies.volume < self.smallest * SMALLEST_BONE / SMALLEST_PLATE) | (bodies.probability < SURE_BONE)
-        return super().fragments(bodies) | (bodies.material == BONE) & slight
+        return super().fragments(bodies) | self._slight(bodies)
+
+    def _slight(self, bodies: Bodies) -> np.ndarray:
+        return (bodies.material == BONE) & (bodies.volume < self.smallest * SMALLEST_BONE / SMALLEST_PLATE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,13 +94,13 @@ def find_tissues(scan: WorkingScan, signal: Signal, workspace: Workspace) -> Tis
     materials = _flesh(signal, suppressed=findings.levels[0] - signal.air < signal.low)
     materials += map(Material, TISSUES[:shown], findings.levels.tolist())
     prior = _Joint(
-        cut=2.3,
+        cut=1.2,
         spread=0.3,
         smallest=SMALLEST_PLATE * scan.step**3,
         least_probability=SURE_PLATE,
         splinter=0.03,
         contrast=np.inf,
-        undivided=tuple(range(BONE + 1, BONE + shown)),
+        undivided=tuple(BONE + TISSUES.index(name) for name in UNDIVIDED),
     )
     return Tissues(signal.evened, scan, findings._replace(shares=findings.shares[:shown]), materials, prior)
 
