@@ -9,6 +9,8 @@ from scipy import ndimage
 import volseg
 from volseg import Grid, Volume
 from volseg.evidence.kinds import choose_kind
+from volseg.evidence.mri.femoral_cartilage import on_the_femur
+from volseg.evidence.mri.network import Findings
 from volseg.evidence.mri.tissues import BONE
 from volseg.features.bias_field import fit_gain
 from volseg.workspace.blocks import Workspace, whole
@@ -94,6 +96,7 @@ def test_bright_marrow_is_told_from_the_fat_that_is_as_bright():
     assert overlaps(result.labels, truth).min() > 0.75
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "change",
     [
@@ -119,6 +122,20 @@ def test_units_of_length_and_intensity_change_next_to_nothing(suppressed):
     assert overlaps(other.labels, truth) == pytest.approx(
         overlaps(volseg.segment(scan, spacing=SPACING).labels, truth), abs=0.05
     )
+
+
+def test_femoral_cartilage_lies_on_the_bone_that_bears_most_of_it():
+    bone, plate, nothing = np.zeros((3, 30, 40, 40), np.uint8)
+    bone[:8] = bone[20:] = 255
+    plate[8:10], plate[18:20, :10] = 200, 200
+    kept = on_the_femur(Findings([bone, plate, nothing], nothing, None, None)).shares[1]
+    assert kept[8:10].min() >= 200 and not kept[10:].any()
+
+
+@pytest.mark.slow
+def test_labels_on_disk_are_those_in_memory(suppressed, tmp_path):
+    results = (volseg.segment(suppressed[0], spacing=SPACING, scratch=folder) for folder in (None, tmp_path))
+    assert np.array_equal(*(np.asarray(result.labels) for result in results))
 
 
 def test_another_tissue_can_be_asked_for(suppressed):

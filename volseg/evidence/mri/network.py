@@ -69,7 +69,9 @@ def _search_tile(scan: WorkingScan, body: Coarse, stores: list[Store], tile: Box
         return np.zeros((2, len(stores)))
     logits = scan.read(seen := overlap(grown(kept, HALO), whole(scan.shape)))[0]
     for store, output in zip(stores, logits, strict=True):
-        store[kept] = (probability(output[within(kept, seen)]) * 255 + 0.5).astype(np.uint8)
+        values = np.zeros(extent(tile), np.uint8)
+        values[within(kept, tile)] = probability(output[within(kept, seen)]) * 255 + 0.5
+        store[tile] = values
     image = resampled(scan.volume.array, kept, scan.sizes)
     plain = [image[output[within(kept, seen)] > PLAIN] for output in logits]
     return np.array([(len(values), values.sum(dtype=float)) for values in plain]).T

@@ -28,7 +28,7 @@ HUMAN_STEP, HUMAN_SIZES, KNEE = 1.0, (60.0, 2000.0), 160.0
 """Millimetres: the working voxel, and how long a scan of a person is. Any other is read as if of a knee's length."""
 FEWEST_SLICES = 3
 CUBE, CUBES, LIKELY = 96, 3, 2.0
-"""The edge and the number of the cubes that are looked at, and the median log odds that they must reach."""
+"""The edge and the number of the cubes that are looked at, and the mean log odds that they must reach."""
 
 
 class Recognised(NamedTuple):
@@ -54,7 +54,7 @@ def recognise(volume: Volume, trial: Trial, workspace: Workspace, certain: bool 
     scan = WorkingScan(volume, max(step, min(volume.grid.spacing) / 3), darkest, brightest)
     if not said and not (off_level and _is_cut_out(signals, slopes, subsample.rim[every])):
         cubes = scan.cubes(subsample.voxels[every][signals > 2 * FAINTEST_TISSUE], CUBES, CUBE)
-        if np.median(workspace.map("Looking for tissue", partial(_likeness, scan), cubes)) < LIKELY:
+        if np.mean(workspace.map("Looking for tissue", partial(_likeness, scan), cubes)) < LIKELY:
             return None
     signal = look_at(volume, workspace)
     return signal and Recognised(scan, signal, "the header says so" if said else "it has the look of tissue")

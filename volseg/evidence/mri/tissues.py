@@ -8,6 +8,7 @@ import numpy as np
 
 from volseg.core.volume import Box, Volume
 from volseg.evidence.even.materials import nearest_level
+from volseg.evidence.mri.femoral_cartilage import on_the_femur
 from volseg.evidence.mri.network import TISSUES, Findings, WorkingScan, search
 from volseg.evidence.mri.signal import Signal
 from volseg.evidence.protocol import Bodies, Cues, Material, Prior
@@ -90,9 +91,10 @@ def find_tissues(scan: WorkingScan, signal: Signal, workspace: Workspace) -> Tis
         return Tissues(signal.evened, scan, findings._replace(shares=[]), materials, prior)
 
     # Without the femur's plate, which is the largest, this is no knee or no sequence for cartilage.
-    shown = len(TISSUES) if findings.plain[1] > LEAST_CARTILAGE else 1
+    shows_cartilage = findings.plain[1] > LEAST_CARTILAGE
+    findings = on_the_femur(findings) if shows_cartilage else findings._replace(shares=findings.shares[:1])
     materials = _flesh(signal, suppressed=findings.levels[0] - signal.air < signal.low)
-    materials += map(Material, TISSUES[:shown], findings.levels.tolist())
+    materials += map(Material, TISSUES[: len(findings.shares)], findings.levels.tolist())
     prior = _Joint(
         cut=1.2,
         spread=0.3,
@@ -102,7 +104,7 @@ def find_tissues(scan: WorkingScan, signal: Signal, workspace: Workspace) -> Tis
         contrast=np.inf,
         undivided=tuple(BONE + TISSUES.index(name) for name in UNDIVIDED),
     )
-    return Tissues(signal.evened, scan, findings._replace(shares=findings.shares[:shown]), materials, prior)
+    return Tissues(signal.evened, scan, findings, materials, prior)
 
 
 def _flesh(signal: Signal, suppressed: bool) -> list[Material]:
