@@ -24,7 +24,7 @@ UNDIVIDED = ("femoral cartilage", "patellar cartilage", "meniscus")
 """The two tibial plates may seem to meet between the spines of the tibia, and must then be parted."""
 PLAIN_JOINT = 0.08
 """The network hedges: this much of its nearness is more likely a joint than not."""
-SMALLEST_BONE, SMALLEST_PLATE, LEAST_CARTILAGE = 1500, 450, 1000
+SMALLEST_BONE, SMALLEST_PLATE, LEAST_CARTILAGE, FILM = 1500, 450, 1000, 1.4
 """Working voxels."""
 LEAST_BONE = 0.01
 """The share of a limb or a trunk that is plainly bone, at least."""
@@ -44,6 +44,16 @@ class _Joint(Prior):
 
     def _slight(self, bodies: Bodies) -> np.ndarray:
         return (bodies.material == BONE) & (bodies.volume < self.smallest * SMALLEST_BONE / SMALLEST_PLATE)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Organ(Prior):
+    """The fluid over a brain would hide it. `film` is the mean depth of such fluid, in voxels."""
+
+    film: float
+
+    def foreign(self, bodies: Bodies) -> np.ndarray:
+        return super().foreign(bodies) | (bodies.material == FLESH.index("dark")) & (bodies.depth < self.film)
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +97,8 @@ def find_tissues(scan: WorkingScan, signal: Signal, workspace: Workspace) -> Tis
     body = np.count_nonzero(np.asarray(signal.body.values)) * np.prod(signal.body.factors / scan.sizes)
     if findings.plain[0] < max(SMALLEST_BONE, LEAST_BONE * body):
         materials = [each._replace(structure=each.context) for each in _flesh(signal, suppressed=False)]
-        prior = Prior(smallest=SMALLEST_BONE * scan.step**3, undivided=tuple(range(BONE)))
+        film = FILM * scan.step / min(scan.volume.grid.spacing)
+        prior = _Organ(smallest=SMALLEST_BONE * scan.step**3, undivided=tuple(range(BONE)), film=film)
         return Tissues(signal.evened, scan, findings._replace(shares=[]), materials, prior)
 
     # Without the femur's plate, which is the largest, this is no knee or no sequence for cartilage.
