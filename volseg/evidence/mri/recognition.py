@@ -78,6 +78,6 @@ def _is_flat_anywhere(signals: np.ndarray, slopes: np.ndarray) -> bool:
 
 
 def _is_cut_out(signals: np.ndarray, slopes: np.ndarray, rim: np.ndarray) -> bool:
-    """As a brain with its skull stripped is: smooth, stout, and in a blank of one value, which no scanner gives."""
+    """As a stripped brain is: smooth, with few edges, and in a blank of one value, which no scanner gives."""
     solid, blank = signals > FAINTEST_TISSUE, (slopes[rim] == 0).sum() > BLANK * rim.sum()
     return bool(blank and np.quantile(slopes[solid], 0.25) < ROUGHEST and (signals[solid] < 0.55).mean() < MOST_EDGES)

@@ -35,9 +35,8 @@ SURE_BONE, SURE_PLATE = 0.74, 0.56
 class _Joint(Prior):
     def foreign(self, bodies: Bodies) -> np.ndarray:
         """Flesh that passes for bone is hesitant, and is no part of a bone that it touches."""
-        return super().foreign(bodies) | (bodies.probability < SURE_BONE) & (bodies.material == BONE) & ~self._slight(
-            bodies
-        )
+        hesitant = (bodies.material == BONE) & (bodies.probability < SURE_BONE)
+        return super().foreign(bodies) | hesitant & ~self._slight(bodies)
 
     def fragments(self, bodies: Bodies) -> np.ndarray:
         return super().fragments(bodies) | self._slight(bodies)
