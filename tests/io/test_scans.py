@@ -91,7 +91,7 @@ def test_any_array_comes_out_native_and_finite_and_is_not_changed(array, order):
     assert result.flags.c_contiguous
     assert np.isfinite(result).all()
     assert array.tobytes() == before
-    kept = np.isfinite(array) & (array >= 0)
+    kept = (array >= 0) & (array.astype(float) < 1e29)  # from 1e30, a value stands for no data
     np.testing.assert_array_equal(result[kept], array[kept])
 
 
