@@ -15,7 +15,7 @@ NETWORKS = {"ct": ("bone", 2), "mri": ("tissue", 6)}
 
 
 def train(kind, folder, steps):
-    options = [f"--steps={steps}", "--skeletons=1", "--batch=1", "--side=32"]
+    options = [f"--steps={steps}", "--skeletons=1", "--batch=1", "--side=48"]
     command = [sys.executable, "-m", "training", kind, folder, *options]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -14,7 +14,9 @@ from training.library import Library
 from training.network import UNet
 from training.recipes import RECIPES
 
-SHOWN_TO_EXPORT, EXPORTED_SIDE = 32, 48
+SHOWN_TO_EXPORT = 32
+SMALLEST_SIDE = 48
+"""On the CPU, bfloat16 gives wrong gradients where a level is only two voxels wide."""
 EXISTING = click.Path(exists=True, path_type=Path)
 
 
@@ -25,7 +27,7 @@ EXISTING = click.Path(exists=True, path_type=Path)
 @click.option("--start", type=EXISTING, help="The .pt file of an earlier run, to go on from.")
 @click.option("--steps", default=20_000, show_default=True)
 @click.option("--batch", default=4, show_default=True)
-@click.option("--side", type=int, help="Voxels along a scene, in place of the recipe's.")
+@click.option("--side", type=click.IntRange(SMALLEST_SIDE), help="Voxels along a scene, in place of the recipe's.")
 @click.option("--skeletons", default=60, show_default=True, help="How many of each kind to make up.")
 @click.option("--seed", default=0, show_default=True)
 @click.option("--workers", default=0, show_default=True, help="Processes that paint scenes. With 0, the device does.")
@@ -63,7 +65,7 @@ def main(
 
     network = training.averaged.cpu()
     torch.save({name: weight.half() for name, weight in network.state_dict().items()}, path.with_suffix(".pt"))
-    shown = (recipe.draw(library, Chance((seed, 0, k), EXPORTED_SIDE, painter)) for k in range(SHOWN_TO_EXPORT))
+    shown = (recipe.draw(library, Chance((seed, 0, k), SMALLEST_SIDE, painter)) for k in range(SHOWN_TO_EXPORT))
     export(network, (example.image[0].cpu().numpy() for example in shown), path.with_suffix(".onnx"))
 
 

@@ -97,8 +97,8 @@ def find_tissues(scan: WorkingScan, signal: Signal, workspace: Workspace) -> Tis
     if findings.plain[0] < max(SMALLEST_BONE, LEAST_BONE * body):
         materials = [each._replace(structure=each.context) for each in _flesh(signal, suppressed=False)]
         film = FILM * scan.step / min(scan.volume.grid.spacing)
-        prior = _Organ(smallest=SMALLEST_BONE * scan.step**3, undivided=tuple(range(BONE)), film=film)
-        return Tissues(signal.evened, scan, findings._replace(shares=[]), materials, prior)
+        organ = _Organ(smallest=SMALLEST_BONE * scan.step**3, undivided=tuple(range(BONE)), film=film)
+        return Tissues(signal.evened, scan, findings._replace(shares=[]), materials, organ)
 
     # Without the femur's plate, which is the largest, this is no knee or no sequence for cartilage.
     shows_cartilage = findings.plain[1] > LEAST_CARTILAGE
