@@ -11,6 +11,8 @@ from training.skeletons import NOT_JUDGED, Skeleton
 
 REACH = 2.0
 """Voxels by which bones are grown to find where they meet, so that a false bridge over a gap still crosses a sheet."""
+NEARNESS = (1.0, 0.6, 0.15)
+"""At one, two and three voxels from where they meet."""
 
 
 class Example(NamedTuple):
@@ -25,9 +27,9 @@ class Example(NamedTuple):
     of_the_kind: Tensor
 
     @classmethod
-    def of(cls, image: Tensor, *outputs: tuple[Tensor, Tensor], of_the_kind: bool = True) -> "Example":
+    def of(cls, image: Tensor, *outputs: tuple[Tensor, Tensor]) -> "Example":
         targets, weights = (torch.stack(fields).half() for fields in zip(*outputs, strict=True))
-        return cls(image[None], targets, weights, image.new_full((1,), of_the_kind))
+        return cls(image[None], targets, weights, image.new_ones(1))
 
 
 def centre(chance: Chance, skeleton: Skeleton, odds: dict[str, float]) -> np.ndarray:
@@ -49,12 +51,12 @@ def ended(chance: Chance, image: Tensor, axis: int, both: bool = False) -> tuple
     return image.index_select(axis, chance.tensor(kept).long()), scanned
 
 
-def meeting(depth: Tensor, nearest: Tensor, falling: tuple[float, ...] = (1.0, 0.6, 0.15)) -> Tensor:
-    """The nearness, `falling` with each voxel from where two bones meet. `depth` is in voxels, in the `nearest`."""
+def meeting(depth: Tensor, nearest: Tensor) -> Tensor:
+    """Each voxel's nearness to two bones at once. `depth` is in voxels under the `nearest` bone's surface."""
     labels = (nearest * ((depth > -REACH) & (nearest != NOT_JUDGED))).byte()
     # With 0 wrapped round to 255, the least and the greatest number in reach are both a bone's.
     reached, nearness = torch.stack([labels, -labels]), torch.zeros_like(depth)
-    for ring, value in enumerate(falling):
+    for ring, value in enumerate(NEARNESS):
         before = reached.clone()
         for axis in (1, 2, 3):
             source, target = (a.movedim(axis, 0) for a in (reached.clone() if ring == 0 else before, reached))
