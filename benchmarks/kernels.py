@@ -62,9 +62,8 @@ def jobs():
             lambda: filters.gradient_magnitude(block, cubic),
             lambda: np.sqrt(sum(along * along for along in np.gradient(block))),
         ),
-        "Laplacian | `ndimage.laplace`": (lambda: filters.laplacian(block), lambda: ndimage.laplace(block)),
         "Hessian sheets | `skimage.feature.hessian_matrix_eigvals`": (
-            lambda: find_valleys(smooth, filters.laplacian(smooth) > 5, cubic, 2.0, 5),
+            lambda: find_valleys(smooth, cubic, 2.0, 5, 5, -np.inf),
             lambda: hessian_matrix_eigvals(hessian_matrix(block, 0.6, use_gaussian_derivatives=False)),
         ),
         "Depth | `ndimage.distance_transform_edt`": (

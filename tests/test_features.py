@@ -30,7 +30,6 @@ def test_a_box_has_the_samples_that_the_whole_scan_has_there(shape, smoothing, s
 
 def test_filters_agree_with_scipy():
     values = np.random.default_rng(0).normal(size=(9, 10, 11)).astype(np.float32)
-    sigma, core = (0.6, 1.0, 1.5), (slice(1, -1),) * 3
+    sigma = (0.6, 1.0, 1.5)
     blurred = ndimage.gaussian_filter(values, sigma, mode="nearest", radius=filters.reach(sigma).tolist())
     np.testing.assert_allclose(filters.smooth_whole(values, sigma), blurred, atol=1e-5)
-    np.testing.assert_allclose(filters.laplacian(values)[core], ndimage.laplace(values)[core], atol=1e-5)

@@ -73,5 +73,16 @@ def test_the_margin_covers_a_step_in_any_direction(thicker, width, seed):
     aspect, rng = np.array([*thicker, 1]), np.random.default_rng(seed)
     across = rng.normal(size=(2000, 3))
     across /= np.linalg.norm(across, axis=1, keepdims=True)
-    steps = [sheets._step(width, stretch) for stretch in np.linalg.norm(across / aspect, axis=1)]
+    steps = sheets._step(width, np.linalg.norm(across / aspect, axis=1))
     assert (np.floor(np.abs(across.T * steps)).max(axis=1) + 1 <= sheets.margin(aspect, width)).all()
+
+
+@given(st.integers(0, 99), st.sampled_from([1e-25, 1, 1e25]))
+def test_main_axes_are_those_of_the_largest_eigenvalue_at_any_scale(seed, scale):
+    matrices = np.random.default_rng(seed).integers(-2, 3, (200, 3, 3))  # many with equal eigenvalues, or none
+    matrices = (matrices + matrices.mT) * (np.arange(200) > 0)[:, None, None]
+    axes = sheets._main_axes((matrices[:, [0, 1, 2, 0, 1, 2], [0, 1, 2, 1, 2, 0]].T * scale).astype(np.float32))
+    values = np.linalg.eigvalsh(matrices)
+    plain = values[:, 2] - values[:, 1] > 0.1
+    np.testing.assert_allclose(np.linalg.norm(axes, axis=0), 1, atol=1e-5)
+    np.testing.assert_allclose(np.einsum("in,nij,jn->n", axes, matrices, axes)[plain], values[plain, 2], atol=1e-4)

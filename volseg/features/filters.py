@@ -19,6 +19,12 @@ def strides(block: np.ndarray) -> np.ndarray:
     return np.array([block.shape[1] * block.shape[2], block.shape[2], 1])
 
 
+def places(voxels: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """`np.unravel_index` for a block, as (3, n), and several times as fast."""
+    rows = (voxels := voxels.astype(np.int32)) // shape[2]
+    return np.array([z := rows // shape[1], rows - z * shape[1], voxels - rows * shape[2]])
+
+
 def reach(sigma: ArrayLike) -> np.ndarray:
     """The halo, in voxels along each axis, that `smooth` spoils."""
     return (np.full(3, TRUNCATE) * sigma + 0.2).astype(np.int64)
@@ -61,13 +67,6 @@ def gradient_magnitude(block: np.ndarray, steps: np.ndarray) -> np.ndarray:
     return gradient
 
 
-def laplacian(block: np.ndarray) -> np.ndarray:
-    """The sum of the second differences, in voxels. Spoils one voxel of halo."""
-    result = np.zeros(block.shape, np.float32)
-    _laplacian(block.reshape(-1), strides(block), result.reshape(-1))
-    return result
-
-
 @kernel
 def _convolve(block: np.ndarray, taps: tuple[np.ndarray, ...], out: np.ndarray, at: np.ndarray) -> None:
     """Write what the taps fully cover into `out`, from `at`. A slice stays in the cache for all three axes."""
@@ -103,7 +102,7 @@ def _convolve_run(values: np.ndarray, start: int, stride: int, taps: np.ndarray,
 
 @kernel
 def _gradient(values: np.ndarray, stride: np.ndarray, scale: np.ndarray, out: np.ndarray) -> None:
-    z0, z1, y0, y1, x0, x1 = _neighbours(values, stride)
+    z0, z1, y0, y1, x0, x1 = neighbours(values, stride)
     run, sz, sy, sx = out[stride[0] : len(out) - stride[0]], scale[0], scale[1], scale[2]
     for i in range(len(run)):
         z, y, x = (z1[i] - z0[i]) * sz, (y1[i] - y0[i]) * sy, (x1[i] - x0[i]) * sx
@@ -111,15 +110,7 @@ def _gradient(values: np.ndarray, stride: np.ndarray, scale: np.ndarray, out: np
 
 
 @kernel
-def _laplacian(values: np.ndarray, stride: np.ndarray, out: np.ndarray) -> None:
-    z0, z1, y0, y1, x0, x1 = _neighbours(values, stride)
-    run, here = out[stride[0] : len(out) - stride[0]], values[stride[0] :]
-    for i in range(len(run)):
-        run[i] = z0[i] + z1[i] + y0[i] + y1[i] + x0[i] + x1[i] - np.float32(6) * here[i]
-
-
-@kernel
-def _neighbours(values: np.ndarray, stride: np.ndarray) -> tuple[np.ndarray, ...]:
+def neighbours(values: np.ndarray, stride: np.ndarray) -> tuple[np.ndarray, ...]:
     """The array from its second slice on, shifted to each of the six neighbours."""
     z, y = stride[0], stride[1]
     return values[0:], values[2 * z :], values[z - y :], values[z + y :], values[z - 1 :], values[z + 1 :]

@@ -79,21 +79,23 @@ def _sample(volume: Volume, smoothing: float, share: float, box: Box) -> tuple[n
     shape, size = extent(box), math.prod(extent(box))
     # At random, since a lattice would fall in step with machined faces.
     rng = np.random.default_rng([s.start for s in box])
-    picked = np.arange(size) if share == 1 else np.sort(rng.integers(size, size=math.ceil(size * share), dtype="i4"))
+    picked = np.arange(size) if share == 1 else rng.integers(size, size=math.ceil(size * share), dtype="i4")
     if isinstance(volume, PartlyMeasured):
         sigma = (smoothing + 0.5) / volume.grid.aspect
         if (missing := volume.missing(grown(box, filters.reach(sigma)))).any():
             picked = picked[filters.smooth_inside(missing.astype(np.float32), sigma).take(picked) == 0]
     intensity = smoothed(volume, grown(box, 1), smoothing)
-    rows, x = np.divmod(picked, shape[2])
-    z, y = np.divmod(rows, shape[1])
+    z, y, x = places = filters.places(picked, shape)
     at = ((z + 1) * (shape[1] + 2) + y + 1) * (shape[2] + 2) + x + 1
-    voxels = np.array([z, y, x]) + corner(box)[:, None]
+    voxels = places + corner(box)[:, None]
+    here, strides = intensity.take(at), filters.strides(intensity)
+    z0, z1, y0, y1, x0, x1 = (intensity.take(at + side * stride) for stride in strides for side in (-1, 1))
+    gz, gy, gx = np.array([z1 - z0, y1 - y0, x1 - x0]) * (0.5 / volume.grid.steps).astype(np.float32)[:, None]
     return (
         volume.array[box].take(picked),
-        intensity.take(at),
-        filters.gradient_magnitude(intensity, volume.grid.steps).take(at),
-        filters.laplacian(intensity).take(at),
+        here,
+        np.sqrt(gz * gz + gy * gy + gx * gx),
+        z0 + z1 + y0 + y1 + x0 + x1 - 6 * here,
         ((voxels == 0) | (voxels == np.subtract(volume.grid.shape, 1)[:, None])).any(axis=0),
-        voxels.T,
+        np.ascontiguousarray(voxels.T),
     )

@@ -69,7 +69,7 @@ class Basins:
         near = self.around(box, lookup)
         values = np.zeros(extent(box), next(iter(near.tables.values())).dtype)
         for key, part in self._parts(box):
-            if len(table := near.tables[key]) > 1 or table[0]:
+            if (table := near.tables[key]).any():
                 values[within(part, box)] = filters.looked_up(table, self.ends[part])
         for place, covered, basins in near.patches:
             part = overlap(place, box)
@@ -155,7 +155,7 @@ def _climb_block(
     for own in range(1, phase.max() + 1):
         if (mine := phase == own).any():
             _steepest_steps(density.reshape(-1), mine.reshape(-1), offsets, nearness, steps.reshape(-1))
-    core = np.zeros_like(phase)
+    core = np.zeros(phase.shape, bool)
     core[1:-1, 1:-1, 1:-1] = phase[1:-1, 1:-1, 1:-1]
     numbers = np.zeros(phase.shape, np.int32)
     found = _follow(steps.reshape(-1), core.reshape(-1), numbers.reshape(-1))
@@ -164,7 +164,7 @@ def _climb_block(
     block = np.zeros(extent(box), np.uint16)
     block[within(solid, box)] = numbers[1:-1, 1:-1, 1:-1]
     ends[box] = block
-    return (np.column_stack(np.unravel_index(found, phase.shape)) + corner(outer)).astype(np.int32)
+    return (filters.places(found, phase.shape).T + corner(outer)).astype(np.int32)
 
 
 @kernel
@@ -201,18 +201,24 @@ def _steepest_steps(
 @kernel
 def _follow(steps: np.ndarray, core: np.ndarray, numbers: np.ndarray) -> np.ndarray:
     """Number each voxel of the core by where its climb ends, and return those ends."""
-    ends, count = np.empty(len(steps), np.int64), 0
-    for start in range(len(steps)):
-        if core[start] and not numbers[start]:
-            voxel = start
-            while core[voxel] and steps[voxel] and not numbers[voxel]:
-                voxel += steps[voxel]
-            if not numbers[voxel]:
-                ends[count] = voxel
+    ends, count, onward = np.empty(len(steps), np.int64), 0, np.empty(len(steps), np.uint32)
+    for voxel in range(len(steps)):
+        onward[voxel] = voxel + steps[voxel] * core[voxel]
+    # Jumping back and forth takes most voxels all the way, with no branch for the processor to guess wrong.
+    for voxel in range(len(steps)):
+        onward[voxel] = onward[onward[voxel]]
+    for voxel in range(len(steps)):
+        back = np.uint32(len(steps) - 1 - voxel)
+        onward[back] = onward[onward[onward[back]]]
+    for voxel in range(len(steps)):
+        if core[voxel]:
+            end = onward[onward[onward[voxel]]]
+            while onward[end] != end:
+                end = onward[end]
+            onward[voxel] = end
+            if not numbers[end]:
+                ends[count] = end
                 count += 1
-                numbers[voxel] = count
-            number, voxel = numbers[voxel], start
-            while not numbers[voxel]:
-                numbers[voxel] = number
-                voxel += steps[voxel]
+                numbers[end] = count
+            numbers[voxel] = numbers[end]
     return ends[:count]

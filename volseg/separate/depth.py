@@ -35,11 +35,13 @@ def find_depth(phase: Store, grid: Grid, workspace: Workspace) -> Store:
 
 def in_voxels(depth: np.ndarray) -> np.ndarray:
     """Coded depths in voxels of the finest axis, as float32."""
-    return np.square(depth * np.float32(1 / CODE))
+    roots = depth * np.float32(1 / CODE)
+    return np.square(roots, out=roots)
 
 
 def _sweep(phase: Store, depth: Store, out: Store, axis: int, aspect: np.ndarray, box: Box) -> None:
-    phases = read(phase, box)
+    if not (phases := read(phase, box)).any():
+        return
     if axis == 2:
         steps = np.zeros_like(phases)
         _along_rows(phases.reshape(-1, phases.shape[2]), steps.reshape(-1, phases.shape[2]))

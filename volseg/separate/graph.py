@@ -17,7 +17,7 @@ from volseg.separate.basins import IN_SEAM, Basins
 from volseg.separate.depth import in_voxels
 from volseg.separate.fields import CERTAIN, Fields
 from volseg.separate.scope import Scope
-from volseg.workspace.blocks import Workspace, corner, extent, grown, occupied, overlap, read, tiles, within
+from volseg.workspace.blocks import Workspace, corner, extent, occupied, overlap, read, tiles, within
 from volseg.workspace.parallel import kernel
 
 MASS, VOXELS, DEPTH, INTENSITY, PURITY, PROBABILITY, PHASE = 0, 10, 11, 12, 13, 14, 15
@@ -96,7 +96,7 @@ class Piece(NamedTuple):
 
 
 def build_graph(scope: Scope, fields: Fields, basins: Basins, workspace: Workspace) -> Graph:
-    blocks = [(box, basins.around(grown(box, 1))) for box in tiles(scope.grid.shape)]
+    blocks = [(box, basins.around(_with_next(box))) for box in tiles(scope.grid.shape)]
     pieces = workspace.map("Weighing contacts", partial(_block_piece, scope, fields), blocks)
     return assemble(pieces, len(basins.peaks))
 
@@ -109,15 +109,20 @@ def assemble(pieces: list[Piece], rows: int) -> Graph:
     return Graph(add_rows(basins, sums, rows), limits, *add_links(pairs, links))
 
 
+def _with_next(box: Box) -> Box:
+    """With one more voxel past its far faces."""
+    return tuple(slice(s.start, s.stop + 1) for s in box)
+
+
 def _block_piece(scope: Scope, fields: Fields, block: tuple[Box, Basins]) -> Piece:
     box, basins = block
-    outer = tuple(slice(s.start, s.stop + 1) for s in box)
+    outer = _with_next(box)
     present = np.unique(np.concatenate(list(basins.tables.values())))
     rows = {key: np.searchsorted(present, table).astype(np.int32) for key, table in basins.tables.items()}
     numbers = Basins(basins.ends, rows, basins.peaks).read(outer)
     part = overlap(occupied(numbers > 0, outer) or box, box)
     part = part if min(extent(part)) > 0 else box
-    near = tuple(slice(s.start, s.stop + 1) for s in part)
+    near = _with_next(part)
     numbers = np.ascontiguousarray(numbers[within(near, outer)])
     return piece_of(scope, part, present, numbers, Fields._make(read(store, near) for store in fields))
 
@@ -130,19 +135,16 @@ def piece_of(scope: Scope, box: Box, basins: np.ndarray, rows: np.ndarray, field
         return Piece(basins[:0], sums[:0], boxes[:0], np.zeros((0, 2), np.int32), np.zeros((0, 3), np.float32))
     grid, (phase, purity, probability, depth) = scope.grid, map(np.asarray, fields)
     phase = phase & ~IN_SEAM
-    samples = extract(
-        scope.evidence.volume, tuple(slice(s.start, s.stop + 1) for s in box), scope.evidence.prior.smoothing
-    )
+    samples = extract(scope.evidence.volume, _with_next(box), scope.evidence.prior.smoothing)
     root = in_voxels(depth)
     mass = similarity.within_body(root, purity, scope.weights)
     _add_voxels(rows, mass, root, samples.intensity, purity, probability, phase, corner(box), grid.aspect, sums, boxes)
     if scope.oriented:
         sums[:, TENSOR] = samples.structure_tensors(rows[:-1, :-1, :-1], len(basins), scope.step)
 
-    core = np.zeros(rows.shape, bool)
-    core[:-1, :-1, :-1] = rows[:-1, :-1, :-1] > 0
-    flat, strides = rows.reshape(-1), filters.strides(rows)
-    faces = [np.flatnonzero(core.reshape(-1)[:-s] & (flat[s:] != flat[:-s]) & (flat[s:] > 0)) for s in strides]
+    flat, strides, core, solid = rows.reshape(-1), filters.strides(rows), rows > 0, rows.reshape(-1) > 0
+    core[-1] = core[:, -1] = core[..., -1] = False
+    faces = [np.flatnonzero((flat[s:] != flat[:-s]) & core.reshape(-1)[:-s] & solid[s:]) for s in strides]
     axes = np.repeat(np.arange(3), [len(along) for along in faces])
     first = np.concatenate(faces)
     second, areas = first + strides[axes], (grid.aspect.prod() / grid.aspect)[axes]
@@ -180,12 +182,13 @@ def _add_voxels(
                     i += 1
                     continue
                 mass = moment = square = deep = bright = pure = sure = core = core_bright = core_square = 0.0
-                while i < width and rows[k, j, i] == row:
-                    x, weight = (start[2] + i) * aspect[2], masses[k, j, i] * volume
+                while i < width and rows[k, j, np.uint64(i)] == row:
+                    at = k, j, np.uint64(i)  # unsigned, which spares a test at each use
+                    x, weight = (start[2] + i) * aspect[2], masses[at] * volume
                     mass, moment, square = mass + weight, moment + weight * x, square + weight * x * x
-                    deep, bright, pure = deep + depth[k, j, i], bright + intensity[k, j, i], pure + purity[k, j, i]
-                    sure += probability[k, j, i]
-                    share, value = purity[k, j, i] / 255 * (depth[k, j, i] > CORE_DEPTH), intensity[k, j, i]
+                    deep, bright, pure = deep + depth[at], bright + intensity[at], pure + purity[at]
+                    sure += probability[at]
+                    share, value = purity[at] * (1 / 255) * (depth[at] > CORE_DEPTH), intensity[at]
                     core, core_bright = core + share, core_bright + share * value
                     core_square += share * value * value
                     i += 1

@@ -33,9 +33,10 @@ class _Evened:
 
     def __getitem__(self, box: Box) -> np.ndarray:
         values = self.array[box]
-        for gain in np.ix_(*(gains[part] for gains, part in zip(self.gains, box, strict=True))):
-            if (gain != 1).any():
-                values = (values - np.float32(self.dark)) / gain + np.float32(self.dark)
+        for axis, gain in enumerate(gains[part] for gains, part in zip(self.gains, box, strict=True)):
+            if len(off := np.flatnonzero(gain != 1)):
+                slices = (values := values.astype(np.result_type(values, np.float32))).swapaxes(0, axis)
+                slices[off] = (slices[off] - self.dark) / gain[off, None, None] + self.dark
         return values
 
 

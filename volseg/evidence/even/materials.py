@@ -12,7 +12,7 @@ from volseg.core.volume import Box, Volume
 from volseg.evidence.protocol import Bodies, Cues, Material, Prior
 from volseg.features import filters
 from volseg.features.samples import SMOOTHING, smoothed
-from volseg.features.sheets import Valleys, bends, find_valleys, margin, spread
+from volseg.features.sheets import bends, find_valleys, margin, spread
 from volseg.workspace.blocks import corner, grown, read, within
 from volseg.workspace.parallel import kernel
 
@@ -142,22 +142,16 @@ class EvenMaterials:
         intensity, levels = (-intensity, -self.levels[::-1]) if pores else (intensity, self.levels)
         aspect, step = self.volume.grid.aspect, float(np.diff(levels).min())
         least = max(FAINTEST_CREASE * step, 2 * self.noise)
-        hollow = filters.laplacian(intensity) > least / self.softness**2
-        hollow &= intensity > float(levels[0] + 0.25 * step)
-        valleys = find_valleys(intensity, hollow, aspect, CREASE_WIDTH * self.softness, least)
+        darkest = levels[0] + 0.25 * step
+        valleys = find_valleys(
+            intensity, aspect, CREASE_WIDTH * self.softness, least, least / self.softness**2, darkest
+        )
         slope = valleys.slopes * self.softness
         # A thin dense wall stays below its level, but its steep edge tells the contrast.
         walls = nearest_level(valleys.walls, levels)[0]
-        contrast = np.maximum(np.diff(levels, prepend=levels[0] - 1)[walls], EDGE_REACH * slope)
+        contrast = np.maximum(np.diff(levels, prepend=levels[0] - 1).astype("f4")[walls], EDGE_REACH * slope)
         faintest = np.maximum(FAINTEST_CREASE * contrast, least)
         rise = valleys.walls - intensity.ravel()[valleys.voxels] - BLUNTEST_CREASE * slope - faintest
-        voting = (rise > 0) & (walls > 0)
-        valleys, rise, slope, contrast = (
-            Valleys._make(v[voting] for v in valleys),
-            rise[voting],
-            slope[voting],
-            contrast[voting],
-        )
         straight = 1 - (bends(intensity, valleys, aspect, BEND_LENGTH * self.softness) / (PLAIN_BEND * contrast)).clip(
             0, 1
         )
@@ -165,10 +159,10 @@ class EvenMaterials:
         votes, acute = (
             ((rise - less) / (PLAIN_CREASE * contrast)).clip(0, 1) for less in (straight * bluntness, bluntness)
         )
-        both = np.where(votes > FEEBLEST, votes - acute + 1j * acute, 0)
+        both = np.where((votes > FEEBLEST) & (walls > 0), votes - acute + 1j * acute, 0)
         lengths = SEAM_LENGTH * self.softness, BESIDE * self.softness
-        blunt, sharp = spread(intensity, valleys, both, aspect, *lengths, core)
-        return np.minimum(blunt, BLUNT_SEAM) + sharp
+        blunt, sharp = spread(intensity.shape, valleys, both, aspect, *lengths, core)
+        return np.add(blunt.clip(max=BLUNT_SEAM, out=blunt), sharp, out=sharp)
 
 
 def nearest_level(intensity: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -177,7 +171,8 @@ def nearest_level(intensity: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray
     for low, high in zip(levels.tolist(), levels[1:].tolist(), strict=False):
         offset = intensity - (low + high) / 2
         material += offset > 0
-        np.minimum(clearness, np.abs(offset, out=offset) * (2 / (high - low)), out=clearness)
+        offset *= 2 / (high - low)
+        np.minimum(clearness, np.abs(offset, out=offset), out=clearness)
     return material, clearness
 
 
