@@ -11,8 +11,6 @@ from training.skeletons import NOT_JUDGED, Skeleton
 
 REACH = 2.0
 """Voxels by which bones are grown to find where they meet, so that a false bridge over a gap still crosses a sheet."""
-NEARNESS = (1.0, 0.6, 0.15)
-"""At one, two and three voxels from where they meet."""
 
 
 class Example(NamedTuple):
@@ -51,12 +49,15 @@ def ended(chance: Chance, image: Tensor, axis: int, both: bool = False) -> tuple
     return image.index_select(axis, chance.tensor(kept).long()), scanned
 
 
-def meeting(depth: Tensor, nearest: Tensor) -> Tensor:
-    """Each voxel's nearness to two bones at once. `depth` is in voxels under the `nearest` bone's surface."""
+def meeting(depth: Tensor, nearest: Tensor, rings: tuple[float, ...]) -> Tensor:
+    """Each voxel's nearness to two bones at once, which is `rings` at one, two, ... voxels from where they meet.
+
+    `depth` is in voxels under the `nearest` bone's surface.
+    """
     labels = (nearest * ((depth > -REACH) & (nearest != NOT_JUDGED))).byte()
     # With 0 wrapped round to 255, the least and the greatest number in reach are both a bone's.
     reached, nearness = torch.stack([labels, -labels]), torch.zeros_like(depth)
-    for ring, value in enumerate(NEARNESS):
+    for ring, value in enumerate(rings):
         before = reached.clone()
         for axis in (1, 2, 3):
             source, target = (a.movedim(axis, 0) for a in (reached.clone() if ring == 0 else before, reached))

@@ -72,15 +72,15 @@ def braincase(rng: np.random.Generator) -> Skeleton:
 
 
 def spine(rng: np.random.Generator) -> Skeleton:
-    """A few vertebrae, anywhere from thoracic to lumbar, with facet joints, worn discs and spurs."""
-    shape, lumbar = (144, 104, 104), float(np.clip(rng.uniform(-0.5, 1.6), 0, 1))
+    """A few vertebrae, anywhere from upper thoracic to lumbar, with facet joints, worn discs and spurs."""
+    shape, lumbar = (144, 104, 104), float(np.clip(rng.uniform(-0.5, 1.3), -0.35, 1))
     up, back, side = _bent(rng, shape, rng.uniform(0.7, 1.6))
-    back, curve = back + 10, rng.uniform(-1, 1) / 450
+    back, curve = back + 10, (rng.uniform(-1, 1) + 0.5 - lumbar) / 450
     up, back, side = up * (1 - 2 * curve * back), back + curve * up**2, abs(side)
     spurs = (_waves(rng, shape, 8) - 0.3).clip(0) * rng.uniform(0, 4)
 
     def bones() -> Iterator[tuple[Box, np.ndarray]]:
-        height, disc = -95.0, rng.uniform(2, 6) + lumbar * rng.uniform(1, 7)
+        height, disc = -95.0, rng.uniform(2, 5.5) + max(lumbar, 0) * rng.uniform(0, 7)
         while height < 100:
             half, above = (9 + 4.5 * lumbar) * rng.uniform(0.85, 1.1), disc * rng.uniform(0.5, 1.3)
             height += half
@@ -100,7 +100,7 @@ def spine(rng: np.random.Generator) -> Skeleton:
 def _trunk(rng: np.random.Generator, points: Points, lumbar: float) -> np.ndarray:
     """In Hounsfield units: the long muscles beside and behind a spine, and lungs or viscera in front, all in fat."""
     up, back, side = points
-    psoas = lumbar * rng.uniform(10, 22) * (1 - (up / rng.uniform(90, 300)) ** 2 + up / 300).clip(0)
+    psoas = max(lumbar, 0) * rng.uniform(10, 22) * (1 - (up / rng.uniform(90, 300)) ** 2 + up / 300).clip(0)
     skin = rng.uniform(62, 110)
     muscles = [
         np.hypot((back - rng.uniform(-8, 6)) / 1.2, side - 13 - 8 * lumbar - psoas - rng.uniform(0, 4)) - psoas,

@@ -32,12 +32,12 @@ class Recipe(NamedTuple):
 
 
 def _ct_shelves(data: Path | None, seed: int, count: int) -> list[Shelf]:
-    shares = {made_up.heap: 0.17, made_up.braincase: 0.025, made_up.spine: 0.2}
+    shares = {made_up.heap: 0.12, made_up.braincase: 0.02, made_up.spine: 0.28}
     shelves = [Shelf(many(make, seed, count), share) for make, share in shares.items()]
     if not data:
         return shelves
     scans = sources.ct_scans(data)
-    real = [Shelf(scans, 0.42, real=True), Shelf(scans, 0.13), Shelf(sources.atlases(data), 0.13)]
+    real = [Shelf(scans, 0.38, real=True), Shelf(scans, 0.1), Shelf(sources.atlases(data), 0.18)]
     return [*real, *shelves, Shelf(sources.mri_scans(data), 0.0, real=True)]
 
 

@@ -18,7 +18,7 @@ SCANS = {"knee_a": 1.0, "hip": 2.0, "legs": 2.0, "feet": 4.0, "abdomen": 7.0}
 """Labelled CT scans, and how often each is drawn. `knee_b` and `ct_011` are left out, to judge by."""
 OWN_LABELS = Path(__file__).with_name("labels")
 """Model-labelled bones of the scans in `patients`."""
-ATLASES = {"headneck": 4.0, "abdomen": 1.0, "knee": 1.0}
+ATLASES = {"headneck": 4.0, "abdomen": 2.5, "knee": 0.7}
 ABDOMEN_ENLARGED = (2.1, 1.45, 1.45)
 """The abdomen atlas states too small a spacing. This gives its vertebrae an adult's size."""
 SPINES: dict[str, dict[str, Any]] = {

@@ -11,8 +11,10 @@ SOFT_TISSUE = 50.0
 
 def acquired(chance: Chance, image: Tensor, voxel: float, already_scanned: bool) -> Tensor:
     """Blur, slices and noise. The thickest axis is the first."""
-    pixel = chance.between(0.5, 1.1) if chance.odds(0.75) else chance.scale(1.1, 3.3)
-    thickness = max(pixel, chance.scale(0.6, 1.6) if chance.odds(0.6) else chance.between(2, 5))
+    pixel = chance.between(0.5, 1.1) if chance.odds(0.75) else chance.scale(1.1, 2.4)
+    if voxel > 1.45 and chance.odds(0.4):  # only the coarsest scans are read on larger working voxels
+        pixel = chance.between(2.4, 3.3)
+    thickness = max(pixel, chance.scale(0.6, 1.6) if chance.odds(0.55) else chance.scale(2, 5))
     blur = chance.between(0.3, 0.8) if chance.odds(0.85) else chance.between(0.8, 1.3)
     if already_scanned:
         blur *= chance.between(0, 1)

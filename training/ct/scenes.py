@@ -15,6 +15,8 @@ from training.skeletons import FAR, NOT_JUDGED, Skeleton
 
 FRAGMENT = 100
 """What a fragment adds to its bone's number, at least."""
+NEARNESS = (1.0, 0.15)
+"""A thicker sheet between a rib and its vertebra would cut the pedicle beside it."""
 SLENDER = 3.0
 """Voxels of half its thickness, below which a bone is mostly blur, and missing it counts for more."""
 
@@ -59,12 +61,12 @@ def example(chance: Chance, skeleton: Skeleton, real: bool) -> Example:
             image, scanned = ended(chance, image, axis)
             judged = judged * scanned
 
-    share, nearness = step(depth), meeting(depth, nearest)
+    share, nearness = step(depth), meeting(depth, nearest, NEARNESS)
     mistakable = (image > 150) != (share > 0.5)
     share_weight = judged * (1 + 1.5 * nearness + mistakable + 0.5 * ((share > 0.5) & (depth < 1.5)))
     slender = step(SLENDER - radius / voxel) * share
     share_weight += judged * slender * 3.5
-    nearness_weight = judged * (depth > -REACH) * (1.5 + 2 * nearness)
+    nearness_weight = judged * (depth > -REACH) * (1.5 + 2 * nearness + 1.5 * slender)
     return Example.of(exported(chance, image), (share, share_weight), (nearness, nearness_weight))
 
 

@@ -15,6 +15,7 @@ from training.skeletons import FAR, NOT_JUDGED, Skeleton
 
 OUTPUTS = 2 + len(PLATES) + 1
 """Bone and nearness; each plate of cartilage; the menisci."""
+NEARNESS = (1.0, 0.6, 0.15)
 THIN = 4.0
 """How much more an error counts in and beside cartilage, of which there is little."""
 
@@ -44,7 +45,7 @@ def example(chance: Chance, skeleton: Skeleton, real: bool) -> Example:
                 image = image * (2 * fading - 1).clip(chance.either(0, chance.between(0, 0.6)))
 
     shown = (depth + canvas["first"] - canvas["shown"] if "shown" in canvas else depth) / voxel
-    nearness, judged = meeting(shown, nearest), judged.float()
+    nearness, judged = meeting(shown, nearest, NEARNESS), judged.float()
     beside = shown > -REACH
     if "disc" in canvas:  # a false bridge round a disc must cross a sheet too
         between = (
