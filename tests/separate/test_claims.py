@@ -60,6 +60,12 @@ def test_a_seed_in_the_blur_of_a_bone_names_it():
     assert taken(separated(np.where(bone, 300, 100), bone), 40)[bone].all()
 
 
+@pytest.mark.parametrize("xs", [(6, 50, 55), (50, 6, 55), (50, 55, 6)])
+def test_a_click_that_slips_does_not_decide_the_tissue(xs):
+    body = ball(52, 13)
+    assert likeness(taken(separated(np.where(body, 200, 100), np.zeros_like(body)), *xs), body) > 0.85
+
+
 def test_a_claim_stops_at_a_neck():
     first, second = ball(24, 13), ball(48, 13)
     mine = taken(separated(np.where(first | second, 200, 100), np.zeros_like(first)), 24)

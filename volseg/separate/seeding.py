@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from volseg.cluster.joining import UNNAMED
-from volseg.core.volume import Box
+from volseg.core.volume import Box, Volume
 from volseg.separate.basins import NEIGHBOURS, Basins, Patch
 from volseg.separate.claims import claim
 from volseg.separate.depth import find_depth, in_voxels
@@ -103,7 +103,8 @@ def _with_claims(separation: Separation, voxels: np.ndarray, taken: np.ndarray) 
     """
     swept, basins = [voxels[:0]], separation.basins.at(voxels)
     home, clicks = np.unique(basins[basins > 0]), voxels[(basins == 0) & _lone(voxels)]
-    for voxel in (clicks if len(clicks) or len(home) else voxels[[len(voxels) // 2]])[:MOST_CLAIMS]:
+    clicks = (clicks if len(clicks) or len(home) else voxels[[len(voxels) // 2]])[:MOST_CLAIMS]
+    for voxel in _typical_first(separation.scope.evidence.volume, clicks):
         reach = np.ceil(RIM / separation.grid.aspect).astype(int) if len(home) else 0
         if separation.basins.read(grown(bounds(voxel[None]), reach)).any():
             continue
@@ -122,6 +123,12 @@ def _with_claims(separation: Separation, voxels: np.ndarray, taken: np.ndarray) 
     if not (held := separation.basins.at(voxels)).all():
         separation = _paint(separation, voxels[held == 0], separation.graph.materials[held.max()])
     return separation, np.concatenate(swept)
+
+
+def _typical_first(volume: Volume, clicks: np.ndarray) -> np.ndarray:
+    """The first click decides the tissue, so it must not be the one that slipped off it."""
+    greys = np.array([read(volume.array, bounds(voxel[None]), np.float64).item() for voxel in clicks])
+    return clicks[np.abs(greys[:, None] - greys).sum(axis=1).argsort(kind="stable")]
 
 
 def _lone(voxels: np.ndarray) -> np.ndarray:
