@@ -48,6 +48,10 @@ class WorkingGrid:
         """Such a share in a box of the scan, from 0 to 1."""
         return resampled(share, box, 1 / self.sizes) / np.float32(255)
 
+    def nearness(self, meeting: Store, box: Box, plain: float) -> np.ndarray:
+        """The cue in a box of the scan. A network hedges where bones meet, so `plain` is already likely a joint."""
+        return 1 - np.exp(-np.square(self.on_scan(meeting, box) / np.float32(plain)))
+
 
 def padded(box: Box, stride: int) -> Box:
     """Grown until its sides are multiples of `stride`, which a network needs."""

@@ -18,7 +18,6 @@ from volseg.workspace.blocks import Workspace, extent, grown, read, within
 BONE, METAL = 400.0, 2800.0
 """Hounsfield units: a typical bone, and what not even enamel stays above."""
 PLAIN_JOINT = 0.2
-"""The network hedges: this much of its nearness is more likely a joint than not."""
 COARSE, WALL_CONTRAST = 2.0, 600.0
 """Where a working voxel is so many of the scan's, the grey values place the surface: a wall outshines flesh by this."""
 SMALLEST_BONE, SMALL_BONE = 90, 1100
@@ -66,8 +65,8 @@ class Bones:
         probability, nearness = np.ones(extent(box), np.float32), np.zeros(extent(box), np.float32)
         np.copyto(probability[part], share, where=inside)
         if wanted:
-            meeting = self.scan.on_scan(self.findings.nearness, near) / np.float32(PLAIN_JOINT)
-            np.copyto(nearness[part], 1 - np.exp(-np.square(meeting)), where=material[part] == self.bone)
+            meeting = self.scan.nearness(self.findings.nearness, near, PLAIN_JOINT)
+            np.copyto(nearness[part], meeting, where=material[part] == self.bone)
         return Cues(material, probability, nearness)
 
     def _share(self, box: Box) -> np.ndarray:

@@ -37,6 +37,14 @@ class Findings(NamedTuple):
     levels: np.ndarray
 
 
+class Reading(NamedTuple):
+    """A box's intensities, and log odds: of the network's outputs, and that the box shows an MRI."""
+
+    image: np.ndarray
+    logits: np.ndarray
+    likeness: float
+
+
 @dataclass(frozen=True, eq=False)
 class WorkingScan(WorkingGrid):
     """A scan as the network sees it, with the intensities of no signal and of its brightest tissue."""
@@ -44,13 +52,11 @@ class WorkingScan(WorkingGrid):
     darkest: float
     brightest: float
 
-    def read(self, box: Box) -> tuple[np.ndarray, float]:
-        """Log odds: of the network's outputs in a box, and that it shows an MRI."""
+    def read(self, box: Box) -> Reading:
         image = resampled(self.volume.array, outer := padded(box, STRIDE), self.sizes)
-        image -= self.darkest
-        image *= BRIGHT / (self.brightest - self.darkest)
-        logits, likeness = predict(WEIGHTS, image)
-        return logits[:, *within(box, outer)], likeness
+        gain = np.float32(BRIGHT / (self.brightest - self.darkest))
+        logits, likeness = predict(WEIGHTS, (image - np.float32(self.darkest)) * gain)
+        return Reading(image[within(box, outer)], logits[:, *within(box, outer)], likeness)
 
 
 def search(scan: WorkingScan, body: Coarse, workspace: Workspace) -> Findings:
@@ -67,11 +73,11 @@ def _search_tile(scan: WorkingScan, body: Coarse, stores: list[Store], tile: Box
         return np.zeros((2, len(stores)))
     if min(extent(kept := overlap(covering(grown(found, 2), body.factors / scan.sizes), tile))) <= 0:
         return np.zeros((2, len(stores)))
-    logits = scan.read(seen := overlap(grown(kept, HALO), whole(scan.shape)))[0]
+    reading = scan.read(seen := overlap(grown(kept, HALO), whole(scan.shape)))
+    image, logits = reading.image[within(kept, seen)], reading.logits[:, *within(kept, seen)]
     for store, output in zip(stores, logits, strict=True):
         values = np.zeros(extent(tile), np.uint8)
-        values[within(kept, tile)] = probability(output[within(kept, seen)]) * 255 + 0.5
+        values[within(kept, tile)] = probability(output) * 255 + 0.5
         store[tile] = values
-    image = resampled(scan.volume.array, kept, scan.sizes)
-    plain = [image[output[within(kept, seen)] > PLAIN] for output in logits]
+    plain = [image[output > PLAIN] for output in logits]
     return np.array([(len(values), values.sum(dtype=float)) for values in plain]).T

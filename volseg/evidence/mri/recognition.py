@@ -61,7 +61,7 @@ def recognise(volume: Volume, trial: Trial, workspace: Workspace, certain: bool 
 
 
 def _likeness(scan: WorkingScan, box: Box) -> float:
-    return scan.read(box)[1]
+    return scan.read(box).likeness
 
 
 def _is_off_level(signals: np.ndarray, slopes: np.ndarray, levels: np.ndarray) -> bool:

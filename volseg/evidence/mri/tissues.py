@@ -23,7 +23,6 @@ DARKER, BRIGHTER = 0.45, 1.6
 UNDIVIDED = ("femoral cartilage", "patellar cartilage", "meniscus")
 """The two tibial plates may seem to meet between the spines of the tibia, and must then be parted."""
 PLAIN_JOINT = 0.08
-"""The network hedges: this much of its nearness is more likely a joint than not."""
 SMALLEST_BONE, SMALLEST_PLATE, LEAST_CARTILAGE, FILM = 1500, 450, 1000, 1.4
 """Working voxels."""
 LEAST_BONE = 0.01
@@ -84,9 +83,8 @@ class Tissues:
         inside = total > 0.5
         np.copyto(material, tissue, where=inside)
         if wanted and (near := self.scan.near(self.findings.shares[0], box)):
-            meeting = self.scan.on_scan(self.findings.nearness, near) / np.float32(PLAIN_JOINT)
-            part = within(near, box)
-            np.copyto(nearness[part], 1 - np.exp(-np.square(meeting)), where=material[part] == BONE)
+            part, meeting = within(near, box), self.scan.nearness(self.findings.nearness, near, PLAIN_JOINT)
+            np.copyto(nearness[part], meeting, where=material[part] == BONE)
         return Cues(material, np.where(inside, total.clip(max=1), np.float32(1)), nearness)
 
 
