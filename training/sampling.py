@@ -19,7 +19,8 @@ def placed(
     turn = Rotation.random(rng=chance.rng)
     if chance.odds(0.8):  # patients lie along the scanner's axis, and mostly on their backs
         roll = chance.between(0, 7) if chance.odds(0.3) else chance.rng.normal(0, 0.2)
-        turn = Rotation.from_rotvec(chance.rng.normal(0, chance.either(0.1, 0.15, 0.3), 3)) * Rotation.from_rotvec([roll, 0, 0])
+        tilt = chance.rng.normal(0, chance.either(0.1, 0.15, 0.3), 3)
+        turn = Rotation.from_rotvec(tilt) * Rotation.from_rotvec([roll, 0, 0])
     matrix = turn.as_matrix() * chance.rng.choice([-1, 1], 3) * np.exp(chance.rng.normal(0, 0.09, 3)) * pitch
     bends = {blur: chance.between(0, most) for blur, most in bends.items()}
     axes = []
