@@ -60,6 +60,12 @@ def tube(scan):
     yield "its length", t["length"][0], np.hypot(40, 33), "mm"
 
 
+def rod(scan):
+    t = scan(lambda u, v, w: [norm(np.maximum(abs(u) - 14, 0), v, w) - 6], 48).table()
+    yield "length of a rod 40 by 12 with round ends", t["length"][0], 40, "mm"
+    yield "its width", t["width"][0], 12, "mm"
+
+
 def fibre(scan):
     t = scan(lambda u, v, w: [both(norm(u, norm(v + 8, w) - 24) - 3, -v - 8)], 66).table()
     yield "fibre_length of a half ring 6 thick", t["fibre_length"][0], 24 * np.pi, "%"
@@ -106,7 +112,7 @@ def lattice(scan):
     yield "porosity of a lattice in air", 100 * scan(struts, 90).summary()["porosity"], 100 * (1 - solid), "points"
 
 
-SHAPES = {shape.__name__: shape for shape in (ball, plate, tube, fibre, joint, contact, void, lattice)}
+SHAPES = {shape.__name__: shape for shape in (ball, plate, tube, rod, fibre, joint, contact, void, lattice)}
 
 if __name__ == "__main__":
     print("The worst error at three angles", *SCANNERS, sep=" | ")

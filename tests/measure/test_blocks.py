@@ -77,3 +77,5 @@ def test_depth_is_scipys_for_each_label(seed, shape, step):
         distance.sweep(labels, squares, axis, size)
     expected = sum(ndimage.distance_transform_edt(labels == label, (step, 1, 1)) for label in (1, 2))
     assert np.sqrt(squares) == approx(expected, abs=1e-4)
+    shallow = distance.shallow_squares(np.pad(labels, 3, "edge"), np.array([step, 1, 1]), 3.5)[3:-3, 3:-3, 3:-3]
+    assert np.sqrt(shallow).clip(max=3.5) == approx(np.sqrt(squares).clip(max=3.5), abs=1e-4)

@@ -20,6 +20,9 @@ scanned, norm, both, SHARP, TURN = *map(SHAPES.get, ("scanned", "norm", "both"))
     [
         ("ball", "sharp", {"%": 2, "mm": 0.6}),
         ("plate", "sharp", {"mm": 0.4}),
+        ("tube", "3 mm slices", {"mm": 0.5}),
+        ("rod", "labels", {"mm": 0.6}),
+        ("lattice", "3 mm slices", {"points": 1}),
         ("fibre", "sharp", {"%": 4, "mm": 0.3}),
         ("fibre", "labels", {"%": 4, "mm": 0.4}),
         ("joint", "sharp", {"mm": 0.1}),
@@ -73,6 +76,19 @@ def test_dark_structures_are_measured_like_bright_ones():
     dark = LabelMap(bright.labels, bright.grid, Volume(7 - 3 * bright.volume.array, bright.grid))
     for name in ("length", "width", "thickness_median", "nearest_gap"):
         assert dark.table()[name] == approx(bright.table()[name], abs=0.02)
+
+
+def test_many_small_grains_of_three_materials_keep_their_sizes():
+    rng, cells = np.random.default_rng(0), np.indices((84,) * 3) // 14
+    grain, radii = np.ravel_multi_index(cells, (6,) * 3), rng.uniform(2.5, 5.5, 216)
+    levels = np.r_[1.6, rng.choice([1, 0.75], 215)]
+    outside = norm(*np.indices(grain.shape) - 14 * cells - rng.uniform(6, 7, (3, 216))[:, grain]) - radii[grain]
+    scan = ndimage.gaussian_filter(np.clip(0.5 - outside, 0, 1) * levels[grain], 0.8) + rng.normal(0, 0.03, grain.shape)
+    grains = LabelMap((scan > 0.4) * (outside < 1.5) * (grain + 1), Grid(scan.shape), Volume(scan, Grid(scan.shape)))
+    assert len(np.unique(found := grains.measures.levels.sides[1:, 0])) < 80 and found == approx(levels, rel=0.12)
+    for name, bias in (("thickness_median", 0.1), ("length", 0.5), ("width", 0.55)):
+        errors = grains.table()[name] - 2 * radii
+        assert abs(errors.mean()) < bias and errors.std() < 0.3, name
 
 
 def test_thickness_percentiles_span_a_thin_and_a_thick_wall():

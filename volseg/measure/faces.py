@@ -13,6 +13,7 @@ import numpy as np
 
 from volseg.core.volume import Box
 from volseg.measure.keyed import rows_of
+from volseg.workspace.blocks import extent
 from volseg.workspace.parallel import kernel
 
 NORMAL_SIGMA, NORMAL_REACH = 1.5, 2.1
@@ -62,21 +63,37 @@ class Faces(NamedTuple):
         return first, sums / np.bincount(patch, weights)[:, None]
 
 
-def find_faces(labels: np.ndarray, core: Box, steps: np.ndarray, every: int = 1) -> Faces:
-    """The faces of the voxels in `core`, which must lie three voxels inside the window; or `every` so many of them."""
+def find_faces(
+    labels: np.ndarray, core: Box, steps: np.ndarray, wanted: np.ndarray | None = None, every: int = 1
+) -> Faces:
+    """The faces of the voxels in `core`, which must lie three voxels inside the window.
+
+    With `wanted`, a flag for each structure and a last one for `UNSEEN`: `every` so many faces of those alone.
+    """
     flat, strides = labels.ravel(), np.cumprod([1, *labels.shape[:0:-1]])[::-1]
-    solid, inner, ways = np.zeros(labels.shape, bool), [], []
-    solid[core] = labels[core] > 0
-    for axis, stride in enumerate(strides.tolist()):
-        changes = flat[stride:] != flat[:-stride]
-        for back, own in enumerate((solid.ravel()[:-stride], solid.ravel()[stride:])):
-            inner.append(np.flatnonzero(changes & own)[::every] + back * stride)
-            ways.append(np.full(len(inner[-1]), 2 * axis + back, np.uint8))
-    voxels, way = np.concatenate(inner), np.concatenate(ways)
+    wanted = np.r_[False, np.ones(max(labels.max(), 0), bool), False] if wanted is None else wanted
+    rows = (np.arange(core[0].start, core[0].stop)[:, None] * labels.shape[1] + np.r_[core[1]]).ravel()
+    found = _bounding(flat, rows * strides[1] + core[2].start, extent(core)[2], strides.copy(), wanted)[::every]
+    voxels, way = found >> 3, (found & 7).astype(np.uint8)
     outer = voxels + np.outer(strides, [1, -1]).take(way)
     offsets, weights = map(np.array, zip(*map(_stencil, range(3)), strict=True))
     shapes = _shapes(flat, voxels, outer, way, strides.copy(), offsets @ strides, weights, steps.copy())
     return Faces(flat.take(voxels), flat.take(outer), voxels, outer, *shapes)
+
+
+@kernel
+def _bounding(flat: np.ndarray, rows: np.ndarray, length: int, strides: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """Each face as its voxel, and three bits for its axis and its side."""
+    found, count = np.empty(6 * len(rows) * length + 1, np.int64), 0
+    jumps = (strides[0], -strides[0], strides[1], -strides[1], strides[2], -strides[2])
+    for start in rows:
+        for voxel in range(start, start + length):
+            label = flat[np.uint64(voxel)]
+            if wanted[label]:
+                for way in range(6):
+                    found[np.uint64(count)] = voxel << 3 | way
+                    count += flat[np.uint64(voxel + jumps[way])] != label
+    return found[:count]
 
 
 @cache

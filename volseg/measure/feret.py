@@ -16,14 +16,27 @@ from volseg.workspace.parallel import kernel
 
 CHORDS = 8
 """So many of the longest chords of a label are measured."""
-CORNER, LEAST_NOISE = 14, 0.01
-"""A bend of so many spreads of the noise is a corner: five times what noise alone gives."""
-DIRECTIONS, MISSED = 96, 0.01
-"""Spread evenly over half a sphere, and stretched by the structure's own shape, they miss about this share of a
+CORNER, LEAST_NOISE = (7, 13), 0.01
+"""In spreads of the noise: the mean bend that noise alone gives the outermost points, and that which is a corner."""
+FLAT = 0.5
+"""In voxels: how far from the outermost the points of a flat top lie."""
+THIN = (0.85, 0.95)
+"""Shares of the contrast. A wall that reaches less ends at half of its own level, from which blur takes nothing."""
+ACROSS, ALONG, MISSED = 96, 16, 0.01
+"""Directions that gather round a structure's shortest axis, and round its longest. They miss about this share of a
 width that lies between them."""
-_HEIGHTS, _TURNS = (np.arange(DIRECTIONS) + 0.5) / DIRECTIONS, np.arange(DIRECTIONS) * np.pi * (3 - np.sqrt(5))
-_SPIRAL = np.array([_HEIGHTS, *np.sqrt(1 - _HEIGHTS**2) * [np.cos(_TURNS), np.sin(_TURNS)]])
-_TRIALS = _SPIRAL.T[np.arange(60) * 37 % DIRECTIONS] * 0.25 * (-0.93) ** np.arange(60)[:, None]
+DIRECTIONS = ACROSS + ALONG
+
+
+def _spiral(count: int) -> np.ndarray:
+    """Directions (3, count), spread evenly over half a sphere."""
+    heights, turns = (np.arange(count) + 0.5) / count, np.arange(count) * np.pi * (3 - np.sqrt(5))
+    return np.array([heights, *np.sqrt(1 - heights**2) * [np.cos(turns), np.sin(turns)]])
+
+
+_SPIRALS = np.block([[_spiral(ACROSS), np.zeros((3, ALONG))], [np.zeros((3, ACROSS)), _spiral(ALONG)[::-1]]])
+_SPIRALS = _SPIRALS.astype(np.float32)
+_TRIALS = _spiral(ACROSS).T[np.arange(60) * 37 % ACROSS] * 0.25 * (-0.93) ** np.arange(60)[:, None]
 """Ever smaller turns, each way in turn, by which the narrowest direction is sought."""
 _TRIALS[0] = 0
 
@@ -34,7 +47,8 @@ def ferets(voxels: Voxels, levels: Levels, covariances: np.ndarray, workspace: W
     if not count:
         return np.zeros((2, 0))
     variances, axes = np.linalg.eigh(covariances * np.outer(steps, steps))
-    frames = (axes / np.sqrt(variances)[:, None]).astype(np.float32)  # under which each structure is round
+    spreads = np.sqrt(variances)[:, None]
+    frames = np.dstack([axes / spreads, axes * spreads]).astype(np.float32)
     parts = workspace.map("Finding extremes", partial(_hulls, voxels, frames), tiles(voxels.grid.shape))
     owners, points = map(np.concatenate, zip(*parts, strict=True))
     ends, ways = _chords(_joined(owners, points, frames), frames, steps.copy())
@@ -42,13 +56,17 @@ def ferets(voxels: Voxels, levels: Levels, covariances: np.ndarray, workspace: W
     places, outward = np.rint(ends / steps).reshape(-1, 3), (ways[:, :, None] * [[-1], [1]]).reshape(-1, 3)
     blocks = np.ravel_multi_index(tuple(places.T.astype(int) // BLOCK), -(-np.array(voxels.grid.shape) // BLOCK))
     order = np.argsort(blocks, kind="stable")
-    groups = [rows_of((places, outward), rows) for rows in np.split(order, np.flatnonzero(np.diff(blocks[order])) + 1)]
-    beyond = np.empty((len(order), 2))
+    rays = places, outward, np.arange(1, count + 1, dtype=np.int32).repeat(len(places) // count)
+    groups = [rows_of(rays, rows) for rows in np.split(order, np.flatnonzero(np.diff(blocks[order])) + 1)]
+    beyond = np.empty((len(order), 3))
     beyond[order] = np.concatenate(workspace.map("Measuring lengths", partial(_beyond, voxels, levels), groups))
-    sides, corners = beyond.reshape(count, -1, 2, 2).sum(axis=2).transpose(2, 0, 1)
-    spans = np.einsum("ijk,ijk->ij", ends[:, :, 1] - ends[:, :, 0], ways) + sides
-    lengths = (spans + corners).max(axis=1)
-    return np.array([lengths, np.minimum(spans[:, -1] * (1 + MISSED), lengths)]).clip(0.1 * steps.min())
+    sides, corners, bends = beyond.reshape(count, -1, 2, 3).transpose(3, 0, 1, 2)
+    sides += np.einsum("ijkl,ijl->ijk", ends, ways) * [-1, 1]
+    surely = np.interp(bends[:, :CHORDS].mean(axis=(1, 2)) / levels.noise[1:].clip(LEAST_NOISE), CORNER, (0, 1))
+    surely = np.nan_to_num(surely * np.interp(levels.reached[1:], THIN, (0, 1)))
+    lengths = np.nanmax(sides.sum(axis=2), axis=1) + np.nan_to_num(2 * surely * corners[:, :CHORDS].mean(axis=(1, 2)))
+    widths = np.where(np.isnan(sides[:, -1]), sides[:, -2], sides[:, -1]).sum(axis=1) * (1 + MISSED)
+    return np.array([lengths, np.minimum(widths, lengths)]).clip(0.1 * steps.min())
 
 
 def _hulls(voxels: Voxels, frames: np.ndarray, box: Box) -> tuple[np.ndarray, np.ndarray]:
@@ -66,7 +84,7 @@ def _hulls_of(owners: np.ndarray, points: np.ndarray, frames: np.ndarray) -> tup
     order = np.argsort(owners, kind="stable")
     starts = np.r_[np.flatnonzero(np.diff(owners[order], prepend=-1)), len(order)]
     present, points = owners[order[starts[:-1]]], points.take(order, axis=0)
-    return present, points.take(_outermost(points, starts, frames[present - 1] @ _SPIRAL.astype(np.float32)), axis=0)
+    return present, points.take(_outermost(points, starts, frames[present - 1] @ _SPIRALS), axis=0)
 
 
 def _joined(owners: np.ndarray, points: np.ndarray, frames: np.ndarray) -> np.ndarray:
@@ -79,11 +97,11 @@ def _joined(owners: np.ndarray, points: np.ndarray, frames: np.ndarray) -> np.nd
 
 
 def _beyond(voxels: Voxels, levels: Levels, group: list[np.ndarray]) -> np.ndarray:
-    """How far the edge lies from voxels in these directions, and how much more was taken off a corner there."""
-    (places, outward), steps = group, voxels.grid.steps
+    """How far the edge lies from voxels in these directions, how much more blur took off, and the bend there."""
+    (places, outward, owners), steps = group, voxels.grid.steps
     wide = voxels.window(bounds(places.astype(int)), 2 * PROFILE * steps.max())
     labels, grey, places = voxels.structures(wide), voxels.grey(wide), places - corner(wide)
-    owners, rays = labels[tuple(places.T.astype(int))], Rays.along(places, outward, steps)
+    missed, rays = labels[tuple(places.T.astype(int))] != owners, Rays.along(places, outward, steps)
     lengths, others = rays.run(labels, owners, PROFILE)
     lengths = np.minimum(lengths, PROFILE)
     shifts = rays.moved(lengths).to_edge(labels, grey, owners, others, levels.sides)
@@ -91,8 +109,8 @@ def _beyond(voxels: Voxels, levels: Levels, group: list[np.ndarray]) -> np.ndarr
     lengths += np.maximum(shifts, -np.maximum(lengths, MOST_SHIFT * steps.min() / rays.units))
     # Blur draws a surface in by half its curvature times the square of the blur.
     bends = rays.moved(lengths).bend(grey, steps) / np.diff(levels.sides[owners])[:, 0] * (others == 0)
-    bends[~(bends > CORNER * levels.noise[owners].clip(LEAST_NOISE))] = 0
-    return np.column_stack([lengths, np.minimum(bends * levels.blur**2 / (2 * levels.slope), 1)]) * rays.units[:, None]
+    corners = np.minimum(bends * levels.blur**2 / (2 * levels.slope), 1)
+    return np.column_stack([np.where(missed, np.nan, lengths * rays.units), corners * rays.units, bends])
 
 
 @kernel
@@ -116,8 +134,11 @@ def _outermost(points: np.ndarray, starts: np.ndarray, directions: np.ndarray) -
 
 
 def _chords(hulls: np.ndarray, frames: np.ndarray, steps: np.ndarray) -> tuple[np.ndarray, ...]:
-    """The two ends (n, CHORDS + 1, 2, 3) and the direction of the longest chords, and then of the least width."""
-    rows, directions = np.arange(len(hulls))[:, None], _SPIRAL.T.astype(np.float32) @ frames.swapaxes(1, 2)
+    """The two ends (n, CHORDS + 2, 2, 3) and the direction of the longest chords, and then twice of the least width.
+
+    That ends at the outermost voxels, and then in the middle of the flat tops that voxels make of a round surface.
+    """
+    rows, directions = np.arange(len(hulls))[:, None], _SPIRALS.T @ frames.swapaxes(1, 2)
     chords = hulls[:, DIRECTIONS:] - hulls[:, :DIRECTIONS]
     dots, squares = partial(np.einsum, "ijk,ijk->ij"), (steps**2).astype(np.float32)
     lengths = np.sqrt(dots(chords, chords)) + 1e-20
@@ -131,9 +152,15 @@ def _chords(hulls: np.ndarray, frames: np.ndarray, steps: np.ndarray) -> tuple[n
     best /= np.linalg.norm(best, axis=1, keepdims=True)
     _turn_to_narrowest(hulls, best, _TRIALS, steps)
     along = (hulls @ best[:, :, None])[..., 0]
-    firsts, lasts = np.c_[longest, along.argmin(axis=1)], np.c_[DIRECTIONS + longest, along.argmax(axis=1)]
-    ways = np.hstack([chords[rows, longest] + 1e-6 * steps.min(), best[:, None]])  # one voxel has a length too
-    return hulls[rows[..., None], np.dstack([firsts, lasts])], ways / np.linalg.norm(ways, axis=2, keepdims=True)
+    along, thick = np.stack([-along, along], axis=1), np.sqrt(best**2 @ squares)[:, None, None]
+    tops = (along > along.max(axis=2, keepdims=True) - FLAT * thick).astype(np.float32)
+    middles = np.rint(tops @ hulls / tops.sum(axis=2, keepdims=True) / steps) * steps
+    ends = hulls[
+        rows[..., None], np.hstack([np.dstack([longest, DIRECTIONS + longest]), along.argmax(axis=2)[:, None]])
+    ]
+    # One voxel has a length too.
+    ways = np.hstack([chords[rows, longest] + 1e-6 * steps.min(), best[:, None], best[:, None]])
+    return np.hstack([ends, middles[:, None]]), ways / np.linalg.norm(ways, axis=2, keepdims=True)
 
 
 @kernel

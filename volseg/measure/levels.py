@@ -10,13 +10,16 @@ import numpy as np
 from volseg.core.volume import Box
 from volseg.measure.faces import find_faces
 from volseg.measure.rays import NOISE_BAND, Rays
-from volseg.measure.voxels import UNSEEN, Voxels
+from volseg.measure.voxels import THICK, UNSEEN, Voxels
 from volseg.workspace.blocks import Workspace, tiles, within
 
 DEPTHS = np.array([0.5, 1.0, 1.5, 2.25, 3.5])
 """Where the scan is read on either side of a face, in voxels: as deep as the middle of the wall or the gap."""
 EVERY, MOST_SAMPLES, FEWEST_SAMPLES = 11, 300, 5
 """Every so many faces are read, up to so many of a structure in a block. Fewer samples tell no level."""
+SMALL, MANY, ALIKE, EXAMPLES = 2000, 100, 0.05, 6
+"""Structures of fewer voxels tell their own levels poorly. If there are so many, those of a block and half an octave
+of size whose mean contrasts are within this share have the same levels, which are read from so many of them."""
 ANYWHERE, ROUNDS = 20_000, 3
 """Samples that suffice for what holds for the whole scan; turns that the blur and the thin walls take."""
 SAMPLING = 1 / 12
@@ -40,8 +43,11 @@ class Levels(NamedTuple):
     ----------
     sides
         The typical intensity (n, 2) inside its surface, and in the background next to it.
-    noise
-        The spread of its inside, as a share of the contrast. NaN unless that is even, as bone with marrow is not.
+    mottle, noise
+        The spread of its inside, partial volumes included, and of the background, as shares of the contrast. NaN
+        unless the inside is even, as bone with marrow is not.
+    reached
+        The share of its contrast that blur leaves it: less than 1 for a thin one.
     shelled
         Whether it stands out more at its surface than inside, as bone does.
     slope
@@ -49,7 +55,9 @@ class Levels(NamedTuple):
     """
 
     sides: np.ndarray
+    mottle: np.ndarray
     noise: np.ndarray
+    reached: np.ndarray
     shelled: np.ndarray
     slope: float
 
@@ -59,16 +67,29 @@ class Levels(NamedTuple):
         return 1 / (np.sqrt(2 * np.pi) * self.slope)
 
 
-def find_levels(voxels: Voxels, workspace: Workspace) -> Levels:
-    rows = np.arange(voxels.count + 1)
+def alike(sizes: np.ndarray, means: np.ndarray, blocks: np.ndarray) -> np.ndarray:
+    """A number for each kind of structure, from 1. The means and the blocks begin with the background's."""
+    contrasts = np.nan_to_num(means[1:] - means[0])
+    shades = np.log(np.abs(contrasts).clip(1e-30, 1e30)) // ALIKE
+    keys = ((blocks[1:] * 32 + np.log2(sizes) // 0.5) * 2 + (contrasts > 0)) * 4096 + shades + 2048
+    return np.r_[0, np.unique(np.where(sizes < SMALL, keys, -1 - np.arange(len(sizes))), return_inverse=True)[1] + 1]
+
+
+def find_levels(voxels: Voxels, kinds: np.ndarray, workspace: Workspace) -> Levels:
+    """`kinds` says, from the background on, which structures share their levels."""
     if voxels.scan is None or not voxels.count:
-        return Levels(np.tile([1.0, 0.0], (len(rows), 1)), np.full(len(rows), np.nan), rows < 0, LABELS_SLOPE)
-    parts = workspace.map("Reading grey levels", partial(_samples, voxels), tiles(voxels.grid.shape))
+        unknown = np.full(len(kinds), np.nan)
+        return Levels(np.tile([1.0, 0.0], (len(kinds), 1)), unknown, unknown, unknown, kinds < 0, LABELS_SLOPE)
+    rows, order, members = np.arange(kinds.max() + 1), np.argsort(kinds, kind="stable"), np.bincount(kinds)
+    examples = np.zeros(len(kinds) + 1, bool)
+    examples[order[(members.cumsum() - members + np.outer(np.arange(EXAMPLES), members) // EXAMPLES)[:, 1:]]] = True
+    parts = workspace.map("Reading grey levels", partial(_samples, voxels, examples), tiles(voxels.grid.shape))
     owners, samples = map(np.concatenate, zip(*parts, strict=True))
+    owners = kinds[owners]
     found, depths = _quantiles(owners, samples, len(rows)), len(DEPTHS)
-    inside, around, (middle, room) = found[:, :depths], found[:, depths:-2], found[:, -2:, :3].mean(axis=2).T
+    inside, around, (middle, room) = found[:, :depths], found[:, depths:-3], found[:, -2:, :3].mean(axis=2).T
     # A structure with no open background beside it takes that of the whole scan.
-    few = samples[:: 1 + len(samples) // ANYWHERE, depths:-2]
+    few = samples[:: 1 + len(samples) // ANYWHERE, depths:-3]
     anywhere = _deepest(_quantiles(np.zeros(len(few), int), few, 1))
     deep, outside = _deepest(inside), np.where(np.isnan(around[:, -1]), anywhere, around[:, -1])
     contrasts = np.nan_to_num(inside[..., 1] - outside[:, 1:2])
@@ -87,10 +108,11 @@ def find_levels(voxels: Voxels, workspace: Workspace) -> Levels:
     widths = np.where(thin, room + ((first + last - 1) / (first - last).clip(0.1)).clip(-2, 2), np.nan)
     reached, slope = _deblurred(owners, (samples[:, 0] - samples[:, depths]) / contrast[owners], widths)
     # Somewhere it may reach more than that: where it is thicker, or lies across thick slices.
-    highest = np.abs(np.where(peak > 0, found[:, -2, 4], found[:, -2, 3]) - outside[:, 1]) - TOP_TENTH * spreads[1]
+    highest = np.abs(np.where(peak > 0, found[:, -3, 4], found[:, -3, 3]) - outside[:, 1]) - TOP_TENTH * spreads[1]
     contrast *= np.fmax(1 / reached, thin * highest / np.abs(contrast))
     sides = np.column_stack([outside[:, 1] + contrast, outside[:, 1] + lift])
-    return Levels(sides, np.where(even, spreads[0] / np.abs(contrast), np.nan), ~even & np.isfinite(contrast), slope)
+    (mottle, noise), shelled = np.where(even, spreads / np.abs(contrast), np.nan), ~even & np.isfinite(contrast)
+    return Levels(sides[kinds], mottle[kinds], noise[kinds], reached[kinds], shelled[kinds], slope)
 
 
 def _deblurred(owners: np.ndarray, slopes: np.ndarray, widths: np.ndarray) -> tuple[np.ndarray, float]:
@@ -130,12 +152,12 @@ def _deepest(found: np.ndarray) -> np.ndarray:
     return found[np.arange(len(found)), -1 - np.isfinite(found[:, ::-1, 1]).argmax(axis=1)]
 
 
-def _samples(voxels: Voxels, box: Box) -> tuple[np.ndarray, np.ndarray]:
-    """For some faces: the structure, and the scan at each depth inside, outside and in the middle, and the width."""
+def _samples(voxels: Voxels, wanted: np.ndarray, box: Box) -> tuple[np.ndarray, np.ndarray]:
+    """For some faces: the structure; the scan at each depth inside and outside, and twice in the middle; the width."""
     steps, reach = voxels.grid.steps, 2 * DEPTHS[-1]
     wide = voxels.window(box, reach * steps.max())
     labels, grey = voxels.structures(wide), voxels.grey(wide)
-    faces = find_faces(labels, within(box, wide), steps, EVERY)
+    faces = find_faces(labels, within(box, wide), steps, wanted, EVERY)
     sizes = np.bincount(faces.owners)[faces.owners]
     faces = faces.where((faces.others != UNSEEN) & (np.random.default_rng(0).random(len(sizes)) * sizes < MOST_SAMPLES))
     rays = Rays.along(faces.points, faces.normals, steps)
@@ -143,4 +165,6 @@ def _samples(voxels: Voxels, box: Box) -> tuple[np.ndarray, np.ndarray]:
     clear = rays.run(labels, 0 * faces.owners, reach, faces.owners)[0][:, None]
     sides = rays.profile(grey, np.r_[-DEPTHS, DEPTHS])
     sides[np.hstack([room < 2 * DEPTHS - 0.5 for room in (solid, clear)])] = np.nan
-    return faces.owners, np.hstack([sides, rays.profile(grey, -solid / 2), solid], dtype=np.float32)
+    middles, slices = rays.moved(-solid / 2), rays.moved(-solid / 2)
+    np.rint(slices.points, out=slices.points, where=voxels.grid.aspect >= THICK)  # between two, both are mixed
+    return faces.owners, np.hstack([sides, *(at.profile(grey, [0.0]) for at in (slices, middles)), solid], dtype="f4")

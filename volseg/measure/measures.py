@@ -13,7 +13,7 @@ from volseg.measure.contacts import CARTILAGE, RESOLVED, Contacts
 from volseg.measure.fibres import fibre_lengths
 from volseg.measure.gaps import narrowest_gaps
 from volseg.measure.keyed import Keyed, are_near, bins_of, pairs_of, quantiles, rows_of
-from volseg.measure.levels import Levels, find_levels
+from volseg.measure.levels import MANY, SMALL, Levels, alike, find_levels
 from volseg.measure.thickness import local_thickness
 from volseg.measure.voxels import Voxels
 from volseg.workspace.blocks import Store
@@ -28,14 +28,15 @@ class Measures:
     def __init__(self, labelmap: LabelMap) -> None:
         self.voxels, self.workspace, self.grid = Voxels.of(labelmap), labelmap.workspace, labelmap.grid
         self.rows = np.arange(len(labelmap)) + 1
-        self.volumes = np.array([s.voxels for s in labelmap.structures], np.int64) * self.grid.voxel_volume
+        self.sizes = np.array([s.voxels for s in labelmap.structures], np.int64)
+        self.volumes = self.sizes * self.grid.voxel_volume
 
     @cached_property
     def moments(self) -> moments.Moments:
         return moments.find_moments(self.voxels, self.workspace)
 
     @cached_property
-    def intensities(self) -> tuple[np.ndarray, np.ndarray]:
+    def intensities(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return moments.intensities(self.voxels, self.workspace)
 
     @cached_property
@@ -48,7 +49,10 @@ class Measures:
 
     @cached_property
     def levels(self) -> Levels:
-        return find_levels(self.voxels, self.workspace)
+        kinds = np.arange(len(self.sizes) + 1)
+        if (self.sizes < SMALL).sum() > MANY and self.voxels.scan is not None:
+            kinds = alike(self.sizes, *self.intensities[::2])
+        return find_levels(self.voxels, kinds, self.workspace)
 
     @cached_property
     def _facing(self) -> Keyed:
@@ -116,7 +120,7 @@ class Measures:
 
     @cached_property
     def thickness(self) -> tuple[Store, np.ndarray]:
-        return local_thickness(self.voxels, self.levels, self.workspace)
+        return local_thickness(self.voxels, self.levels, self.sizes, self.workspace)
 
     @cached_property
     def _gap_map(self) -> Store:

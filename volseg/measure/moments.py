@@ -10,7 +10,7 @@ import numpy as np
 from volseg.core.volume import Box, Grid
 from volseg.measure.keyed import Keyed
 from volseg.measure.voxels import Voxels
-from volseg.workspace.blocks import Workspace, corner, read, tiles
+from volseg.workspace.blocks import Workspace, corner, tiles
 from volseg.workspace.parallel import kernel
 
 
@@ -54,15 +54,16 @@ def moments_of(sums: np.ndarray, least: np.ndarray, grid: Grid) -> Moments:
     return Moments(sums[:, 0, 0], centres, covariances, *indices, low[:, 3:] + grid.origin, high[:, 3:] + grid.origin)
 
 
-def intensities(voxels: Voxels, workspace: Workspace) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and the standard deviation of each structure."""
+def intensities(voxels: Voxels, workspace: Workspace) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The mean and the standard deviation of each structure and, first, of the background; and a block of each."""
     if voxels.scan is None:
-        return np.full(voxels.count, np.nan), np.full(voxels.count, np.nan)
+        return np.full(voxels.count + 1, np.nan), np.full(voxels.count + 1, np.nan), np.zeros(voxels.count + 1)
     parts = workspace.map("Measuring intensities", partial(_intensities, voxels), tiles(voxels.grid.shape))
     rows, sizes, means, squares = map(np.concatenate, zip(*parts, strict=True))
-    total = partial(np.bincount, rows, minlength=voxels.count)
-    mean = total(sizes * means) / total(sizes)
-    return mean, np.sqrt(total(squares + sizes * (means - mean[rows]) ** 2) / total(sizes))
+    total, blocks = partial(np.bincount, rows, minlength=voxels.count + 1), np.zeros(voxels.count + 1)
+    blocks[rows] = np.arange(len(parts)).repeat([len(part[0]) for part in parts])
+    mean = total(sizes * means) / total(sizes).clip(1)
+    return mean, np.sqrt(total(squares + sizes * (means - mean[rows]) ** 2) / total(sizes).clip(1)), blocks
 
 
 def moments_in(labels: np.ndarray, box: Box, grid: Grid) -> tuple[Keyed, Keyed]:
@@ -78,13 +79,25 @@ def _moments(voxels: Voxels, box: Box) -> tuple[Keyed, Keyed]:
 
 
 def _intensities(voxels: Voxels, box: Box) -> tuple[np.ndarray, ...]:
-    """Squares are taken about each part's mean, so that a large offset does not swamp a small spread."""
     assert voxels.scan is not None
-    labels = voxels.structures(box)
-    rows, values = labels[labels > 0] - 1, read(voxels.scan, box)[labels > 0].astype(float)
-    sizes = np.bincount(rows)
-    means, present = np.bincount(rows, values) / np.maximum(sizes, 1), np.flatnonzero(sizes)
-    return present, sizes[present], means[present], np.bincount(rows, (values - means[rows]) ** 2)[present]
+    sums, values = np.zeros((voxels.count + 2, 4)), np.asarray(voxels.scan[box])
+    _add_values(voxels.structures(box).ravel(), values.astype(np.result_type(values, np.float32)).ravel(), sums)
+    sizes, firsts, totals, squares = sums[present := np.flatnonzero(sums[:-1, 0])].T
+    return present, sizes, firsts + totals / sizes, (squares - totals**2 / sizes).clip(0)
+
+
+@kernel
+def _add_values(labels: np.ndarray, values: np.ndarray, sums: np.ndarray) -> None:
+    """Count, first value, and sums of differences from that: so a large offset does not swamp a small spread."""
+    stop = np.uint64(0)
+    while stop < len(labels):
+        start, label, total, squares = stop, labels[stop], 0.0, 0.0
+        first = sums[label, 1] if sums[label, 0] else values[start]
+        while stop < len(labels) and labels[stop] == label:
+            total, squares = total + (values[stop] - first), squares + (values[stop] - first) ** 2
+            stop += np.uint64(1)
+        sums[label, 0] += stop - start
+        sums[label, 1], sums[label, 2], sums[label, 3] = first, sums[label, 2] + total, sums[label, 3] + squares
 
 
 @kernel

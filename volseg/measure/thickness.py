@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from volseg.core.volume import Box
-from volseg.measure.distance import sweep
-from volseg.measure.keyed import Keyed, bins_of, histogram, quantiles, rows_of
+from volseg.measure.distance import shallow_squares, sweep
+from volseg.measure.keyed import Keyed, bins_of, histogram, quantiles
 from volseg.measure.levels import Levels
 from volseg.measure.rays import PROFILE, Rays
 from volseg.measure.voxels import UNSEEN, Voxels
@@ -27,6 +27,7 @@ from volseg.workspace.blocks import (
     grown,
     overlap,
     read,
+    repeat_edges,
     tiles,
     whole,
     within,
@@ -34,27 +35,40 @@ from volseg.workspace.blocks import (
 from volseg.workspace.parallel import kernel
 
 PERCENTILES = (0.05, 0.5, 0.95)
-LARGEST_MEASURED, LARGEST_STORED = 24, 8
-"""Radii, in voxels of the finest spacing. A larger ball is sized by the labels alone; is listed for all blocks."""
+LARGEST_MEASURED, SHALLOW = 24, 8.0
+"""Radii, in voxels of the finest spacing. A larger ball is sized by the labels alone; needs depths from the whole scan,
+and is listed for all blocks."""
+GROUP, CELL = 400, 32
+"""A structure with more candidates than this in a block has them thinned in cells of so many voxels."""
 SPACING, SLACK = 0.25, 0.8
 """Centres lie this share of a radius and this many voxels apart, and a ball is painted as much wider as that needs."""
 
 
-def local_thickness(voxels: Voxels, levels: Levels, workspace: Workspace) -> tuple[Store, np.ndarray]:
+def local_thickness(
+    voxels: Voxels, levels: Levels, sizes: np.ndarray, workspace: Workspace
+) -> tuple[Store, np.ndarray]:
     """The map, in voxels of the finest spacing, and each structure's percentiles (n, 3) in millimetres."""
+    shape, boxes = voxels.grid.shape, tiles(voxels.grid.shape)
+    small, thickness = workspace.zeros(shape, np.uint32), workspace.zeros(shape, np.float16)
+    shallow = min(SHALLOW, np.cbrt(sizes.max(initial=0) * voxels.grid.aspect.prod() * 3 / (4 * np.pi)) + 1)
+    fit = partial(_fit, voxels, levels, shallow, small)
+    fitted = workspace.map("Fitting balls", partial(fit, None), boxes)
+    if deep := [box for box, balls in zip(boxes, fitted, strict=True) if balls is None]:
+        fitted += workspace.map("Fitting large balls", partial(fit, _depths(voxels, workspace)), deep)
+    large = np.concatenate([balls for balls in fitted if balls is not None])
+    paint = partial(_paint_block, voxels, shallow, small, large, thickness)
+    found = quantiles(*bins_of(Keyed.joined(workspace.map("Measuring thickness", paint, boxes))), PERCENTILES)
+    return thickness, found.at(np.arange(voxels.count) + 1) * min(voxels.grid.spacing)
+
+
+def _depths(voxels: Voxels, workspace: Workspace) -> Store | None:
+    """Squared, and however great."""
     shape, squares = voxels.grid.shape, None
     for axis in (2, 1, 0):
         pencils = tiles(shape, [n if k == axis else BLOCK for k, n in enumerate(shape)])
         before, squares = squares, workspace.zeros(shape, np.float32)
         workspace.map("Measuring depth", partial(_deepen, voxels, before, squares, axis), pencils)
-    del before
-    assert squares is not None
-    small, thickness = workspace.zeros(shape, np.uint32), workspace.zeros(shape, np.float16)
-    large = workspace.map("Fitting balls", partial(_fit, voxels, levels, squares, small), tiles(shape))
-    del squares
-    paint = partial(_paint_block, voxels, small, np.concatenate(large), thickness)
-    found = quantiles(*bins_of(Keyed.joined(workspace.map("Measuring thickness", paint, tiles(shape)))), PERCENTILES)
-    return thickness, found.at(np.arange(voxels.count) + 1) * min(voxels.grid.spacing)
+    return squares
 
 
 def _deepen(voxels: Voxels, before: Store | None, after: Store, axis: int, box: Box) -> None:
@@ -63,28 +77,37 @@ def _deepen(voxels: Voxels, before: Store | None, after: Store, axis: int, box: 
     after[box] = squares
 
 
-def _fit(voxels: Voxels, levels: Levels, squares: Store, store: Store, box: Box) -> np.ndarray:
-    """Store a block's small balls at their centres, as two halves: radius and width. List the large ones."""
-    aspect, near = voxels.grid.aspect, grown(box, 1)
-    inner, labels = read(squares, near), voxels.structures(near)
-    depth = np.sqrt(inner)
-    ridge = np.flatnonzero(_ridge(depth, labels, aspect))
-    # The deepest first, within each structure, whose voxels then stay in the cache. Floats sort as their bits do.
-    keys = (labels.take(ridge).astype(np.int64) << 16) - (depth.take(ridge).view(np.int32) >> 15)
-    ridge = np.sort(keys * depth.size + ridge) % depth.size
-    centres, radii = np.column_stack(np.unravel_index(ridge, depth.shape)), depth.take(ridge).astype(float)
-    np.sqrt(np.abs(np.subtract(inner, 1, out=inner), out=inner), out=inner)
-    ridge, centres, radii = rows_of((ridge, centres, radii), _thinned(labels, inner, centres, radii, aspect))
-    centres, widths, small = centres + corner(near), 2 * radii, radii <= LARGEST_MEASURED
+def _fit(
+    voxels: Voxels, levels: Levels, shallow: float, store: Store, squares: Store | None, box: Box
+) -> np.ndarray | None:
+    """Store a block's small balls at their centres, as two halves: radius and width. List the large ones.
+
+    With no `squares`, the depths are found from the block's surroundings; if those do not tell them, nothing is done.
+    """
+    aspect = voxels.grid.aspect
+    near = grown(box, 1 + np.floor(shallow / aspect).astype(int) * (squares is None))
+    labels, core = voxels.structures(near), np.array([[s.start, s.stop] for s in within(box, near)])
+    if squares is None:
+        repeat_edges(labels, within(overlap(near, whole(voxels.grid.shape)), near))
+    inner = shallow_squares(labels, aspect, shallow) if squares is None else read(squares, near)
+    if squares is None and inner[within(grown(box, 1), near)].max() > shallow**2:
+        return None
+    ridge = _thinned(_ridge(inner, labels, core, aspect), inner.ravel(), labels.ravel(), aspect)
+    centres, owners, radii = (
+        ridge[:, 1:] + corner(near),
+        labels.take(ridge[:, 0]),
+        inner.take(ridge[:, 0]).astype(float) ** 0.5,
+    )
+    widths, small = 2 * radii, radii <= LARGEST_MEASURED
     if small.any():
         reach = _beyond(radii[small].max(), aspect.max()) + (PROFILE - 1) * aspect.max()
         wide = grown(bounds(centres[small]), np.ceil(reach / aspect).astype(int) + 1)
         found = voxels.structures(wide), voxels.grey(wide), centres[small] - corner(wide), radii[small]
         widths[small] = _across(*found, aspect, levels)
-    stored, halves = radii <= LARGEST_STORED * aspect.max() ** 0.5, np.zeros((*extent(box), 2), np.float16)
+    stored, halves = radii <= shallow * aspect.max() ** 0.5, np.zeros((*extent(box), 2), np.float16)
     halves[tuple((centres[stored] - corner(box)).T)] = np.column_stack([radii, widths])[stored]
     store[box] = halves.view(np.uint32)[..., 0]
-    return np.column_stack([centres, radii, labels.take(ridge), widths])[~stored]
+    return np.column_stack([centres, radii, owners, widths])[~stored]
 
 
 def _across(
@@ -95,9 +118,10 @@ def _across(
     rays = Rays.along(centres * 1.0, axes, aspect)
     ways = rays, rays.turned()
     ends = [way.run(labels, owners, radii / rays.units + 2.5) for way in ways]
-    chords = ends[0][0] + ends[1][0]
-    # A ball in a corner, or at a cut, has no wall opposite to the one that it touches.
-    held = np.isfinite(chords) & (chords * rays.units < 2 * radii + 1.3 * rays.units)
+    chords, bends = ends[0][0] + ends[1][0], np.interp(spread, (1.7, 2.4, 2.85), (0, 1, 2))
+    # A ball in a corner, or at a cut, has no wall opposite to the one that it touches. A centre on the grid misses
+    # the true one along each axis that the surface bends round.
+    held = np.isfinite(chords) & (chords * rays.units < 2 * radii + (1.3 + 0.4 * bends) * rays.units)
     held &= (ends[0][1] != UNSEEN) & (ends[1][1] != UNSEEN)
     widths, solid, sides = 2.0 * radii, chords[held], levels.sides[owners[held]]
     chords = chords[held]
@@ -105,15 +129,15 @@ def _across(
         out = way.where(held).moved(lengths[held])
         chords = chords + out.edge(grey, sides, solid, out.run(labels, 0 * owners[held], 2 * PROFILE, owners[held])[0])
     # Blur draws a curved edge inwards: not at all on a plate, and twice as far on a ball as on a rod.
-    bends, chords = np.interp(spread[held], (1.7, 2.4, 2.85), (0, 1, 2)), np.maximum(chords * rays.units[held], 0.1)
+    bends, chords = bends[held], np.maximum(chords * rays.units[held], 0.1)
     drawn_in = 2 * bends * levels.blur**2 * chords / (chords**2 + 8 * levels.blur**2)
     widths[held] = chords + drawn_in * np.isfinite(sides[:, 0])
     return widths
 
 
-def _paint_block(voxels: Voxels, small: Store, large: np.ndarray, store: Store, box: Box) -> Keyed:
+def _paint_block(voxels: Voxels, shallow: float, small: Store, large: np.ndarray, store: Store, box: Box) -> Keyed:
     aspect, values = voxels.grid.aspect, np.zeros(extent(box), np.float16)
-    wide = grown(box, np.ceil((LARGEST_STORED * aspect.max() ** 0.5 + 2) / aspect).astype(int))
+    wide = grown(box, (_painted(shallow * aspect.max() ** 0.5) / aspect).astype(int))
     wide = overlap(wide, whole(voxels.grid.shape))
     halves, around = np.asarray(small[wide]), voxels.structures(wide)
     at = np.unravel_index(np.flatnonzero(halves != 0), halves.shape)
@@ -121,7 +145,7 @@ def _paint_block(voxels: Voxels, small: Store, large: np.ndarray, store: Store, 
     large = large[(np.abs(large[:, :3] - corner(box) - BLOCK / 2) < BLOCK / 2 + 2 * large[:, 3:4]).all(axis=1)]
     balls = np.vstack([np.column_stack([np.transpose(at) + corner(wide), radii, around[at], widths]), large])
     balls[:, :3] -= corner(box)
-    balls = balls[np.lexsort((-balls[:, 3], balls[:, 4]))]
+    balls = balls.take(np.lexsort((-balls[:, 3], balls[:, 4])), axis=0)
     widths = balls[:, 5].astype(np.float16)
     counts = _paint(around[within(box, wide)].copy(), balls, widths.view(np.uint16), aspect, values.view(np.uint16))
     store[box] = values
@@ -129,23 +153,31 @@ def _paint_block(voxels: Voxels, small: Store, large: np.ndarray, store: Store, 
 
 
 @kernel
-def _ridge(depth: np.ndarray, labels: np.ndarray, aspect: np.ndarray) -> np.ndarray:
-    """The voxels, but for the outermost, whose ball lies not mostly within that of a neighbour. This vectorises."""
-    ridge, (z_rise, y_rise, x_rise) = (
-        np.zeros(depth.shape, np.bool_),
-        (0.4 * aspect[0], 0.4 * aspect[1], 0.4 * aspect[2]),
-    )
-    for z in range(depth.shape[0] - 2):
-        for y in range(depth.shape[1] - 2):
-            for x in range(depth.shape[2] - 2):
-                here, label = depth[z + 1, y + 1, x + 1], labels[z + 1, y + 1, x + 1]
-                rises = not 0 < here < np.inf
-                for k in (0, 2):
-                    rises |= (labels[z + k, y + 1, x + 1] == label) & (depth[z + k, y + 1, x + 1] - here >= z_rise)
-                    rises |= (labels[z + 1, y + k, x + 1] == label) & (depth[z + 1, y + k, x + 1] - here >= y_rise)
-                    rises |= (labels[z + 1, y + 1, x + k] == label) & (depth[z + 1, y + 1, x + k] - here >= x_rise)
-                ridge[z + 1, y + 1, x + 1] = not rises
-    return ridge
+def _ridge(squares: np.ndarray, labels: np.ndarray, core: np.ndarray, aspect: np.ndarray) -> np.ndarray:
+    """The voxels of a box whose ball lies not mostly within that of a neighbour: the flat index, z, y and x."""
+    found, count = np.empty((labels.size, 4), np.int32), 0
+    ridge, flat, owners = np.empty(core[2, 1] - core[2, 0], np.int32), squares.ravel(), labels.ravel()
+    jumps, rises = (squares[0].size, squares.shape[2], np.int64(1)), np.float32(0.4) * aspect.astype(np.float32)
+    z_rise, y_rise, x_rise = rises
+    for z in range(core[0, 0], core[0, 1]):
+        for y in range(core[1, 0], core[1, 1]):
+            start = z * jumps[0] + y * jumps[1] + core[2, 0]
+            for x in range(len(ridge)):  # this vectorises
+                here, label = np.sqrt(flat[np.uint64(start + x)]), owners[np.uint64(start + x)]
+                lies = (here > 0) & (here < np.inf)
+                for axis in range(3):
+                    for sign in (-1, 1):
+                        beside, most = np.uint64(start + x + sign * jumps[axis]), here + (z_rise, y_rise, x_rise)[axis]
+                        lies &= (owners[beside] != label) | (flat[beside] < most * most)
+                ridge[x] = lies
+            length = np.uint64(0)
+            for x in range(len(ridge)):  # and this does not branch
+                lies, ridge[length] = ridge[x], x
+                length += np.uint64(lies)
+            for x in ridge[:length]:
+                found[count, 0], found[count, 1], found[count, 2], found[count, 3] = start + x, z, y, x + core[2, 0]
+                count += 1
+    return found[:count]
 
 
 @kernel
@@ -162,27 +194,34 @@ def _painted(radius: float) -> float:
 
 
 @kernel
-def _thinned(
-    labels: np.ndarray, inner: np.ndarray, centres: np.ndarray, radii: np.ndarray, aspect: np.ndarray
-) -> np.ndarray:
-    """Which balls, the largest first, lie near none that was kept before, and hold a voxel that none will paint.
+def _thinned(ridge: np.ndarray, squares: np.ndarray, labels: np.ndarray, aspect: np.ndarray) -> np.ndarray:
+    """The balls, the largest first, that lie near none kept before, and hold a voxel that none of those will paint.
 
-    `inner` is how far the voxels of each voxel's ball lie from it.
+    Each is held against a linked list of others: those of its structure, and of its cell if the structure has many.
     """
-    kept, taken = np.zeros(len(radii), np.bool_), np.zeros(labels.shape, np.bool_)
-    for k in range(len(radii)):
-        cz, cy, cx = centres[k, 0], centres[k, 1], centres[k, 2]
-        if not taken[cz, cy, cx]:
-            kept[k], label, painted = True, labels[cz, cy, cx], _painted(radii[k])
-            near = min(SPACING * radii[k] + SLACK, 0.99 * radii[k])
-            for z in _span(cz, painted**2, aspect[0], labels.shape[0]):
-                off_z = ((z - cz) * aspect[0]) ** 2
-                for y in _span(cy, painted**2 - off_z, aspect[1], labels.shape[1]):
-                    off_y = off_z + ((y - cy) * aspect[1]) ** 2
-                    for x in _span(cx, painted**2 - off_z, aspect[2], labels.shape[2]):
-                        reach = max(near, painted - inner[z, y, x])
-                        taken[z, y, x] |= (labels[z, y, x] == label) & (off_y + ((x - cx) * aspect[2]) ** 2 <= reach**2)
-    return kept
+    owners, radii = labels[ridge[:, 0]], np.sqrt(squares[ridge[:, 0]])
+    cells = np.where(np.bincount(owners) > GROUP, 64, 1)
+    firsts, kept, count = np.cumsum(cells) - cells + len(ridge), np.empty(len(ridge), np.int64), 0
+    nexts = np.full(len(ridge) + cells.sum(), -1, np.int32)  # of each ball, and then of each list's head
+    for k in range(len(ridge) - 1, -1, -1):
+        cell = ridge[k, 1] // CELL % 4 * 16 + ridge[k, 2] // CELL % 4 * 4 + ridge[k, 3] // CELL % 4
+        head = firsts[owners[k]] + cell * (cells[owners[k]] > 1)
+        nexts[k], nexts[head] = nexts[head], k
+    for head in range(len(ridge), len(nexts)):
+        while nexts[head] >= 0:
+            best = k = nexts[head]
+            while k >= 0:
+                best, k = k if radii[k] > radii[best] else best, nexts[k]
+            kept[count], count, last, k = best, count + 1, head, nexts[head]
+            near, painted = min(SPACING * radii[best] + SLACK, 0.99 * radii[best]), _painted(radii[best])
+            while k >= 0:
+                away, inner = 0.0, np.sqrt(abs(radii[k] ** 2 - 1))  # how far its voxels lie from it
+                for axis in range(3):
+                    away += ((ridge[k, axis + 1] - ridge[best, axis + 1]) * aspect[axis]) ** 2
+                nexts[last] = k
+                last, k = k if away > max(near, painted - inner) ** 2 else last, nexts[k]
+            nexts[last] = -1
+    return ridge[kept[:count]]
 
 
 @lru_cache(1)
@@ -204,27 +243,35 @@ def _touched(labels: np.ndarray, centres: np.ndarray, radii: np.ndarray, aspect:
     (offsets, squares), strides = _neighbourhood(tuple(aspect)), np.cumprod([1, *labels.shape[:0:-1]])[::-1]
     reaches = _beyond(radii, aspect.max()) ** 2
     shells = np.searchsorted(squares, np.column_stack([radii**2 * 0.999, reaches]))
-    offsets = offsets[: shells.max()]
-    return _axes(labels.ravel(), centres @ strides, shells, reaches, offsets @ strides, offsets * aspect)
+    aways = offsets[: shells.max()] * aspect
+    terms = np.column_stack([(aways[:, :, None] * aways[:, None]).reshape(-1, 9)[:, [0, 4, 8, 1, 2, 5]], aways])
+    jumps = offsets[: len(aways)] @ strides
+    return _axes(labels.ravel(), centres @ strides, shells, reaches, jumps, squares, terms)
 
 
 @kernel
 def _axes(
-    flat: np.ndarray, centres: np.ndarray, shells: np.ndarray, reaches: np.ndarray, jumps: np.ndarray, aways: np.ndarray
+    flat: np.ndarray,
+    centres: np.ndarray,
+    shells: np.ndarray,
+    reaches: np.ndarray,
+    jumps: np.ndarray,
+    squares: np.ndarray,
+    terms: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
+    """`terms` has, for each offset, zz, yy, xx, zy, zx, yx, z, y and x."""
     axes, spread = np.empty((len(centres), 3)), np.empty(len(centres))
     for k in range(len(centres)):
         zz = yy = xx = zy = zx = yx = 0.0
-        label, nearest = flat[centres[k]], np.uint32(0)
-        for back in range(shells[k, 1] - shells[k, 0]):
-            row = np.uint32(shells[k, 1] - 1 - back)
-            a, b = flat[np.uint64(centres[k] + jumps[row])], flat[np.uint64(centres[k] - jumps[row])]
-            foreign = ((a != label) & (a != UNSEEN)) + ((b != label) & (b != UNSEEN))
-            dz, dy, dx = aways[row, 0], aways[row, 1], aways[row, 2]
-            weight, nearest = foreign * (reaches[k] - dz * dz - dy * dy - dx * dx), row if foreign else nearest
-            zz, yy, xx = zz + weight * dz * dz, yy + weight * dy * dy, xx + weight * dx * dx
-            zy, zx, yx = zy + weight * dz * dy, zx + weight * dz * dx, yx + weight * dy * dx
-        dz, dy, dx = aways[nearest, 0], aways[nearest, 1], aways[nearest, 2]
+        centre, label, nearest = centres[k], flat[centres[k]], shells[k, 0]
+        for row in range(np.uint64(shells[k, 0]), np.uint64(shells[k, 1])):
+            a, b = flat[np.uint64(centre + jumps[row])], flat[np.uint64(centre - jumps[row])]
+            weight = (((a != label) & (a != UNSEEN)) + ((b != label) & (b != UNSEEN))) * (reaches[k] - squares[row])
+            zz, yy, xx = zz + weight * terms[row, 0], yy + weight * terms[row, 1], xx + weight * terms[row, 2]
+            zy, zx, yx = zy + weight * terms[row, 3], zx + weight * terms[row, 4], yx + weight * terms[row, 5]
+        while nearest < shells[k, 1] - 1 and flat[centre + jumps[nearest]] == label == flat[centre - jumps[nearest]]:
+            nearest += 1
+        dz, dy, dx = terms[nearest, 6], terms[nearest, 7], terms[nearest, 8]
         for _ in range(6):  # power iteration
             dz, dy, dx = zz * dz + zy * dy + zx * dx, zy * dz + yy * dy + yx * dx, zx * dz + yx * dy + xx * dx
         size = np.sqrt(dz * dz + dy * dy + dx * dx)

@@ -72,7 +72,7 @@ def find_voids(voxels: Voxels, levels: Levels, structures: Moments, workspace: W
     numbers[present[row]] = np.arange(len(row))
     sizes, blocks = pockets.sizes[row], [(box, numbers[ids]) for box, ids in zip(boxes, components, strict=True)]
 
-    blurred = np.r_[(sizes < LARGEST_BLURRED) & np.isfinite(levels.noise[owners]), False]
+    blurred = np.r_[(sizes < LARGEST_BLURRED) & np.isfinite(levels.mottle[owners]), False]
     if near := [block for block in blocks if blurred[block[1]].any()]:
         parts = workspace.map("Measuring voids", partial(_weigh, voxels, levels, owners), near)
         count, total, ring, ring_total = Keyed.joined(parts).at(np.arange(len(row)), 0).T
@@ -106,7 +106,7 @@ def _pockets(voxels: Voxels, levels: Levels, box: Box) -> tuple[Box, np.ndarray,
     """A window round a block, with its structures, its grey values and its numbered pockets."""
     wide = grown(box, HALO)
     labels, grey = voxels.structures(wide), voxels.grey(wide)
-    hollow, dips = labels <= 0, np.maximum(FAINTEST, SIGNIFICANT * levels.noise)
+    hollow, dips = labels <= 0, np.maximum(FAINTEST, SIGNIFICANT * levels.mottle)
     inside, outside = levels.sides.T
     dips[inside < outside] = np.nan  # a bright speck in a pore, or in dark marrow, is no void
     if (dips < 1).any() and labels.max() > 0:
@@ -163,7 +163,7 @@ def _surface(
     """Points on these structures, with the structure as a fourth coordinate, and the void that each is a wall of."""
     (box, numbers), steps = block, voxels.grid.steps
     wide, labels, grey, pockets = _pockets(voxels, levels, box)
-    faces, core = find_faces(labels, within(grown(box, 1), wide), steps, every), np.zeros(labels.shape, bool)
+    faces, core = find_faces(labels, within(grown(box, 1), wide), steps, every=every), np.zeros(labels.shape, bool)
     core[within(box, wide)] = True  # only there is it known what a pocket belongs to
     faces = faces.where(np.isin(faces.owners, owners) & (core.ravel()[faces.outer] | (faces.others == UNSEEN)))
     rays = Rays.along(faces.points, faces.normals, steps)

@@ -14,6 +14,8 @@ from volseg.workspace.blocks import Store, extent, grown, overlap, read, whole, 
 
 UNSEEN = -1
 """In place of a label, beyond the scan and outside the region that was separated."""
+THICK = 1.5
+"""Voxels this many times as long as they are wide are thick slices, which blur hardly reaches across."""
 MARGIN = 4
 """How far a window reaches past the scan, so that no stencil leaves it."""
 
@@ -53,7 +55,8 @@ class Voxels:
 
     def structures(self, box: Box) -> np.ndarray:
         """The structure at each voxel of a box: from 1, or 0 for the background, or `UNSEEN`."""
-        seen, values = overlap(box, whole(self.grid.shape)), np.full(extent(box), UNSEEN, np.int32)
+        seen = overlap(box, whole(self.grid.shape))
+        values = np.empty(extent(box), np.int32) if seen == box else np.full(extent(box), UNSEEN, np.int32)
         labels, part = np.asarray(self.labels[seen]), values[within(seen, box)]
         if self.count and self.numbers[-1] != self.count:
             labels = by_label(self.numbers, np.arange(1, self.count + 1, dtype=np.int32))[labels]

@@ -128,7 +128,12 @@ def read(store: Store, box: Box, dtype: DTypeLike | None = None, beyond: Any = "
     found, part = np.asarray(store[inside]), within(inside, box)
     values = np.empty(extent(box), dtype or found.dtype)
     values[part] = found
-    for axis, span in enumerate(part):  # as np.pad, without its second copy
+    return repeat_edges(values, part, beyond)
+
+
+def repeat_edges(values: np.ndarray, part: Box, beyond: Any = "edge") -> np.ndarray:
+    """Fill an array in place round a part of it: as `np.pad`, without its copy."""
+    for axis, span in enumerate(part):
         along = values.swapaxes(0, axis)
         along[: span.start], along[span.stop :] = (
             (along[span.start], along[span.stop - 1]) if beyond == "edge" else (0, 0)
