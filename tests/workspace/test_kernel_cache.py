@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import llvmlite
 import numpy as np
 import platformdirs
 import pytest
@@ -170,6 +171,16 @@ def test_code_for_another_processor_or_numba_is_not_taken(fresh, monkeypatch, fa
     run(fresh)
     monkeypatch.setattr(kernel_cache, fact, lambda: other)
     assert run(fresh) == (24, False)
+
+
+def test_a_numba_whose_internals_are_unknown_compiles_and_keeps_no_file(fresh, monkeypatch):
+    run(fresh)
+    before = cached()
+    monkeypatch.setattr(llvmlite, "__version__", "0.500.0")
+    monkeypatch.setattr(kernel_cache, "KernelCache", None)
+    with pytest.warns(UserWarning, match="compiles anew"):
+        assert [run(fresh, value)[0] for value in (1, 0.5)] == [24, 23]
+    assert cached() == before
 
 
 def test_the_users_folder_serves_if_the_install_cannot_be_written_and_else_none(fresh):

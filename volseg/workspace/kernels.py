@@ -2,12 +2,15 @@
 
 import inspect
 import threading
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, cached_property, update_wrapper
 from typing import Any
 
 OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+LINKABLE = tuple(f"0.{minor}." for minor in range(44, 51))
+"""The llvmlite of numba 0.61 to 0.68, whose internals `machine_code` relies on. Each numba needs its own llvmlite."""
 
 _preparing = threading.RLock()
 _listeners: list[Callable[[], None]] = []
@@ -42,6 +45,11 @@ class Kernel:
         return [*self._entries, *self._callee.signatures]
 
     def _prepared(self, signature: tuple[Any, ...], arguments: tuple[Any, ...]) -> Callable[..., Any]:
+        import llvmlite
+
+        if not llvmlite.__version__.startswith(LINKABLE):
+            _warn_of_numba()
+            return self._dispatcher()
         from volseg.workspace.kernel_cache import KernelCache
 
         files = KernelCache(self.py_func, signature)
@@ -53,16 +61,19 @@ class Kernel:
 
         if numba.config.DISABLE_JIT:
             return self.py_func
-        dispatcher, types = numba.njit(self.py_func, **OPTIONS), tuple(map(numba.typeof, arguments))
+        dispatcher, types = self._dispatcher(), tuple(map(numba.typeof, arguments))
         entry = dispatcher.compile(types)
         files.save(dispatcher.overloads[types])
         return entry
 
-    @cached_property
-    def _callee(self) -> Any:
+    def _dispatcher(self, **options: bool) -> Any:
         import numba
 
-        return numba.njit(self.py_func, no_cpython_wrapper=True, **OPTIONS)
+        return numba.njit(self.py_func, **OPTIONS, **options)
+
+    @cached_property
+    def _callee(self) -> Any:
+        return self._dispatcher(no_cpython_wrapper=True)
 
     @property
     def _numba_type_(self) -> Any:
@@ -78,6 +89,13 @@ def on_compiling(tell: Callable[[], None]) -> Iterator[None]:
         yield
     finally:
         _listeners.remove(once)
+
+
+@cache
+def _warn_of_numba() -> None:
+    warnings.warn(
+        "with this numba, volseg compiles anew in every run; installing volseg again mends that", stacklevel=1
+    )
 
 
 def _type_of(value: Any) -> Any:
