@@ -61,6 +61,7 @@ class LabelMap(core.LabelMap):
         self.grid, self.volume, self.workspace = grid, volume, workspace or Workspace()
         blocks = self.workspace.map("Counting", partial(_runs, self.store), tiles(grid.shape))
         values, counts = _totals(*map(np.concatenate, zip(*blocks, strict=True)))
+        self.numbers = values[values > 0].astype(np.int64)
         self.structures = [
             Structure(label, (names or {}).get(label, f"structure {label}"), voxels)
             for label, voxels in zip(values.tolist(), counts.tolist(), strict=True)
@@ -167,7 +168,7 @@ class LabelMap(core.LabelMap):
         names = {s.label: s.name for s in self.structures}
         colours = {s.label: self.colours[s.label] for s in self.structures}
         coarse, table = _coarser(self.store, self.grid, self.volume, names, colours), self.table()
-        rows = np.isin(table["label"], [s.label for s in coarse.structures])
+        rows = np.isin(table["label"], coarse.numbers)
         coarse._table = Table({name: partial(lambda name: table[name][rows], name) for name in table})
         return coarse
 
@@ -269,7 +270,7 @@ def _coarser(
 
 def _coloured(labelmap: LabelMap, colours: Mapping[int, Any]) -> LabelMap:
     """With these colours, if every structure has one."""
-    labels = [structure.label for structure in labelmap.structures]
+    labels = labelmap.numbers.tolist()
     if labels and all(label in colours for label in labels):
         labelmap.colours = by_label(labels, np.array([colours[label] for label in labels], np.uint8))
     return labelmap

@@ -79,21 +79,31 @@ class Segmentation(LabelMap, Paintable):
         self.seeds = replace(seeds, grid=self.grid)
         if not (region := self._scope.region).is_everything:
             self.region = partial(region.inside, self.grid)
-        cut = self._cut
-        materials = np.array(self.material_names, object)[cut.materials].tolist()
-        plain = materials if run.by_material else [f"structure {k + 1}" for k in range(len(materials))]
+        cut, self.numbers = self._cut, np.arange(len(self._cut.voxels)) + 1
         self._recognised = run.namer.names(cut, self._basins) if run.namer else {}
-        for label, name in self._recognised.items():
-            plain[label - 1] = name
-        taken = set(cut.names)  # a correction renumbers, so a name that was free may be a number's by now
-        names = [name or (own + " (unnamed)" * (own in taken)) for name, own in zip(cut.names, plain, strict=True)]
-        self.structures = list(map(Structure, count(1), names, cut.voxels.tolist(), materials, cut.survivals.tolist()))
         self.kind, self.reason, self.notes = run.kind, run.reason, (*run.notes, *seeds.notes)
-        if not self.structures:
+        if not len(self):
             blank = len(self.material_levels) == 1
             self.notes += ("No structures found" + (": the scan is blank, or one even material." if blank else "."),)
         elif not self.level and not seeds and np.average(cut.survivals < DOUBTFUL, weights=cut.voxels) > 0.5:
             self.notes += ("No level stands out: look at a finer and a coarser one too.",)
+
+    @cached_property
+    def structures(self) -> list[Structure]:  # type: ignore[override]
+        cut = self._cut
+        materials = np.array(self.material_names, object)[cut.materials].tolist()
+        return list(map(Structure, count(1), self._names, cut.voxels.tolist(), materials, cut.survivals.tolist()))
+
+    @cached_property
+    def _names(self) -> list[str]:
+        cut, taken = self._cut, set(self._cut.names)  # a correction renumbers, so a free name may be a number's by now
+        plain = [f"structure {label}" for label in range(1, len(self) + 1)]
+        plain = [self.material_names[k] for k in cut.materials] if self._run.by_material else plain
+        for label, name in self._recognised.items():
+            plain[label - 1] = name
+        return [
+            name or (own + " (unnamed)" if own in taken else own) for name, own in zip(cut.names, plain, strict=True)
+        ]
 
     @cached_property
     def colours(self) -> np.ndarray:
@@ -245,7 +255,7 @@ class Segmentation(LabelMap, Paintable):
         if (name := tidy_name(name)) == BACKGROUND:
             raise VolsegError(f"the name {name!r} is kept for what is removed")
         free = {*labels, *self._recognised}  # a recognised name gives way
-        if any(other.name == name and other.label not in free for other in self.structures):
+        if name in self._names and any(other == name and k not in free for k, other in enumerate(self._names, 1)):
             raise VolsegError(f"another structure is called {name!r}; merge the two if they are one")
         return name
 

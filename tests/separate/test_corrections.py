@@ -212,3 +212,17 @@ def test_naming_whole_structures_joins_nothing_anew_changes_no_other_and_replays
             )
     assert np.array_equal(plain.with_seeds(result.seeds).labels, result.labels)
     assert {s.name for s in result.at(level=50).structures} >= set(result.seeds.names) - {"background"}
+
+
+@pytest.mark.parametrize(("sample", "material"), [("grains", None), ("foam", "dark")])
+def test_a_split_among_many_joins_only_its_own_basins_anew_and_changes_no_other(sample, material, monkeypatch):
+    plain, sizes, arrange = volseg.segment(f"sample:{sample}", material=material), [], volseg.separate.cuts.arrange
+    monkeypatch.setattr("volseg.separate.cuts.arrange", lambda g, *more: sizes.append(len(g.sums)) or arrange(g, *more))
+    for label in np.random.default_rng(0).integers(1, len(plain), 4):
+        voxels, others = np.argwhere(plain.labels == label), plain.labels != label
+        parts = plain.split(*plain.grid.to_points(voxels[[len(voxels) // 6, -len(voxels) // 6]]))
+        for level in (0, 2):
+            assert len(parts.at(level=level)) == len(plain.at(level=level)) + 1
+        assert np.array_equal(parts.labels > 0, plain.labels > 0)
+        assert len(np.unique(plain.labels[others] * np.int64(1000) + parts.labels[others])) == len(plain)
+    assert max(sizes) < len(plain._cuts.separation.graph.sums) / 10

@@ -55,8 +55,8 @@ class LabelMap(ABC):
         The `Workspace` that runs block functions over `store` and `volume.array`.
     grid
         Where they lie.
-    structures
-        One entry per label that occurs, in rising order of label. Labels from a file may have gaps.
+    structures, numbers
+        One entry per label that occurs, and those labels, in rising order. Labels from a file may have gaps.
     volume
         The scan, if there is one.
     notes
@@ -69,12 +69,13 @@ class LabelMap(ABC):
     workspace: Any
     grid: Grid
     structures: list[Structure]
+    numbers: np.ndarray
     volume: Volume | None
     notes: tuple[str, ...] = ()
     region: Callable[[Box], np.ndarray] | None = None
 
     def __len__(self) -> int:
-        return len(self.structures)
+        return len(self.numbers)
 
     @property
     def context(self) -> np.ndarray | None:
@@ -114,7 +115,7 @@ class LabelMap(ABC):
     @property
     def consecutive(self) -> np.ndarray:
         """The labels with no gaps: `structures[k]` is k + 1. The same array as `labels` unless that has gaps."""
-        values = [0] + [structure.label for structure in self.structures]
+        values = np.r_[0, self.numbers]
         if values[-1] == len(self):
             return np.ascontiguousarray(self.labels)
         return np.ascontiguousarray(by_label(values, np.arange(len(values), dtype=self.labels.dtype))[self.labels])
@@ -128,7 +129,7 @@ class LabelMap(ABC):
             If one of them matches no structure.
         """
         items = list(wanted) if isinstance(wanted, Iterable) and not isinstance(wanted, str) else [wanted]
-        present = {structure.label for structure in self.structures}
+        present = set(self.numbers.tolist())
         by_name: dict[str, set[int]] = {}
         for structure in () if all(isinstance(item, int) for item in items) else self.structures:
             by_name.setdefault(structure.name, set()).add(structure.label)

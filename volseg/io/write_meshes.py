@@ -36,7 +36,7 @@ MATTE = {"metallicFactor": 0, "roughnessFactor": 0.6}
 def write_stl(labelmap: LabelMap, folder: Path, **meshing: Any) -> None:
     """A folder of binary STL files such as `01_femur.stl`, in LPS millimetres."""
     folder.mkdir()
-    digits = len(str(max((structure.label for structure in labelmap.structures), default=0)))
+    digits = len(str(labelmap.numbers.max(initial=0)))
     for found in surfaces(labelmap, **meshing):
         corners = found.points.take(found.triangles, axis=0)
         records = np.zeros(len(corners), STL_TRIANGLE)
@@ -84,8 +84,7 @@ def write_glb(labelmap: LabelMap, path: Path, **meshing: Any) -> None:
 
 def _scene(labelmap: LabelMap) -> dict[str, Any]:
     """Structure k has the accessors from 3k."""
-    labels = [structure.label for structure in labelmap.structures]
-    colours, materials = np.unique(labelmap.colours[labels], axis=0, return_inverse=True)
+    colours, materials = np.unique(labelmap.colours[labelmap.numbers], axis=0, return_inverse=True)
     nodes, meshes = [], []
     for k, (structure, material) in enumerate(zip(labelmap.structures, materials.tolist(), strict=True)):
         name = structure.name.encode(errors="replace").decode()

@@ -39,7 +39,7 @@ _CONES_TO_OKLAB = [[0.21045, 0.79362, -0.00407], [1.97800, -2.42859, 0.45059], [
 
 def choose_colours(labelmap: LabelMap) -> np.ndarray:
     """A lookup (highest label + 1, 3) of uint8 RGB. The background and unused labels are black."""
-    labels = [structure.label for structure in labelmap.structures]
+    labels = labelmap.numbers
     volumes = np.array([0] + [structure.voxels for structure in labelmap.structures]) * labelmap.grid.voxel_volume
     gaps = gaps_along_axes(labelmap)
     starts, neighbours, widths = gaps.where(are_near(gaps, volumes, labelmap.grid.steps)).by_structure(len(labels))

@@ -40,9 +40,8 @@ class Voxels:
 
     @classmethod
     def of(cls, labelmap: LabelMap) -> Voxels:
-        numbers = np.array([structure.label for structure in labelmap.structures], np.int64)
         scan = labelmap.volume.array if labelmap.volume else None
-        return cls(labelmap.store, scan, labelmap.grid, numbers, labelmap.region)
+        return cls(labelmap.store, scan, labelmap.grid, labelmap.numbers, labelmap.region)
 
     @property
     def count(self) -> int:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from volseg.cluster.joining import UNNAMED
+from volseg.cluster.tree import MergeTree
 from volseg.core.seeds import BACKGROUND, Seeds
 from volseg.separate.graph import SPECK, VOXELS, Graph
 from volseg.separate.hierarchy import TOLERANCE, Hierarchy, arrange, kept_apart, unjoined
@@ -17,6 +18,8 @@ from volseg.separate.specks import without_speck_links
 
 SUREST = 9.0
 """The greatest survival reported: beyond it a structure never changes."""
+LOCAL = 0.05
+"""Seeds whose structures hold less than this share of the basins have those alone joined anew."""
 
 
 class Cut(NamedTuple):
@@ -50,6 +53,8 @@ class Cuts:
     """
 
     unseeded: Cuts
+    separation: Separation
+    hierarchy: Hierarchy
     _rejoined: Rejoined
 
     def __init__(
@@ -62,8 +67,12 @@ class Cuts:
             number = {name: k for k, name in enumerate(self.names)}
             basin_names = self._obey(before, seeds.voxels(separation.grid), np.array([number[s.name] for s in points]))
         else:
-            basin_names = np.full(len(separation.graph.sums), UNNAMED)
-            self.hierarchy: Hierarchy = self._arrange(separation, separation.graph, basin_names)
+            self.separation, graph, basin_names = (
+                separation,
+                separation.graph,
+                np.full(len(separation.graph.sums), UNNAMED),
+            )
+            self.hierarchy = self._arrange(graph, basin_names) if separation.joinable else unjoined(graph)
             self._rejoined = Rejoined([], separation, self.hierarchy, basin_names)
         self.separation = separation = self._rejoined.separation
 
@@ -88,9 +97,8 @@ class Cuts:
         if not contested.all():
             names[separation.basins.at(voxels[~contested])] = numbers[~contested]
             tree = self.hierarchy.tree
-            self.hierarchy = self.hierarchy._replace(
-                tree=kept_apart(tree, tree.contacts(separation.graph.pairs), names)
-            )
+            tree = kept_apart(tree.contacts(separation.graph.pairs), tree.heights, names)
+            self.hierarchy = self.hierarchy._replace(tree=tree)
         return names
 
     def _contested(self, voxels: np.ndarray, numbers: np.ndarray) -> np.ndarray:
@@ -105,21 +113,40 @@ class Cuts:
     def _rejoin(self, seeds: list[list[int]]) -> Rejoined:
         plain, rows = self.unseeded, np.array(seeds)
         separation, names = apply_seeds(plain.separation, rows[:, :3].copy(), rows[:, 3], 0, plain.hierarchy.kept)
-        graph, labels = separation.graph, plain._default_labels
-        if separation.joinable:
-            added = plain.separation.basins.at(separation.basins.peaks[len(labels) :])
-            graph = without_speck_links(separation, names, np.r_[labels, labels[added]], plain.hierarchy.raw)
-        return Rejoined(seeds, separation, self._arrange(separation, graph, names), names)
+        if not separation.joinable:
+            return Rejoined(seeds, separation, unjoined(separation.graph, names), names)
+        origins = np.arange(len(plain._default_labels))
+        origins = np.r_[origins, plain.separation.basins.at(separation.basins.peaks[len(origins) :])]
+        labels = plain._default_labels[origins]
+        graph = without_speck_links(separation, names, labels, plain.hierarchy.raw)
+        touched = np.isin(labels, seeded := labels[names != UNNAMED])
+        if seeded.all() and touched.mean() < LOCAL:
+            return Rejoined(seeds, separation, plain._rejoined_within(graph, names, origins, touched), names)
+        return Rejoined(seeds, separation, self._arrange(graph, names, plain.hierarchy.cuts), names)
+
+    def _rejoined_within(self, graph: Graph, names: np.ndarray, origins: np.ndarray, touched: np.ndarray) -> Hierarchy:
+        """Join the `touched` basins anew, and keep all other joins. `origins` are the basins that they came from."""
+        own, rows, plain = np.flatnonzero(np.r_[True, touched[1:]]), touched.cumsum(), self.hierarchy
+        inner = np.flatnonzero(touched[graph.pairs[:, 0]] & touched[graph.pairs[:, 1]])
+        part = Graph(graph.sums[own], graph.boxes[own], rows[graph.pairs[inner]], graph.links[inner])
+        local, owners = self._arrange(part, names[own], plain.cuts[origins[own]]), plain.owners[origins]
+        owners[own] = own[local.owners]
+
+        added = np.arange(plain.tree.leaves, len(origins))
+        links = np.r_[np.column_stack([added, origins[added]]), plain.tree.links()]
+        whole = MergeTree.from_links(len(origins), links, np.r_[np.full(len(added), -np.inf), plain.tree.heights])
+        links = whole.contacts(graph.pairs)
+        outer = ~touched[links].all(axis=1) & (owners[links] > 0).all(axis=1)
+        links, heights = np.r_[links[outer], own[local.tree.contacts(part.pairs)]], whole.heights[outer]
+        order = np.argsort(heights := np.r_[heights, local.tree.heights], kind="stable")
+        return plain._replace(tree=kept_apart(links[order], heights[order], names), owners=owners)
 
     @cached_property
     def _default_labels(self) -> np.ndarray:
         return self.at(0.0).labels
 
-    def _arrange(self, separation: Separation, graph: Graph, names: np.ndarray) -> Hierarchy:
-        if not separation.joinable:
-            return unjoined(graph, names)
-        cuts = None if self.unseeded is self else self.unseeded.hierarchy.cuts
-        return arrange(graph, separation.scope, min(SPECK, self.smallest or SPECK), names, cuts)
+    def _arrange(self, graph: Graph, names: np.ndarray, cuts: np.ndarray | None = None) -> Hierarchy:
+        return arrange(graph, self.unseeded.separation.scope, min(SPECK, self.smallest or SPECK), names, cuts)
 
     def with_seeds(self, seeds: Seeds) -> Cuts:
         return Cuts(self.unseeded.separation, self.smallest, seeds, self) if seeds.points else self.unseeded
@@ -145,8 +172,7 @@ class Cuts:
     def at(self, level: float) -> Cut:
         tree, graph = self.hierarchy.tree, self.separation.graph
         tops = tree.cut(tree.joins_at(level))
-        nodes = np.unique(tops)
-        nodes = nodes[self._shown[nodes]]
+        nodes = np.flatnonzero(self._shown & (np.bincount(tops, minlength=len(self._shown)) > 0))
         nodes = nodes[np.argsort(-self._sizes[nodes], kind="stable")]
         label_of = np.zeros(len(self._sizes), np.min_scalar_type(len(nodes)))
         label_of[nodes] = np.arange(1, len(nodes) + 1)
@@ -154,11 +180,10 @@ class Cuts:
         born, dies = np.r_[np.full(tree.leaves, -np.inf), tree.heights], np.full(len(self._sizes), np.inf)
         dies[tree.children] = tree.heights[:, None]
         survivals = np.minimum(level - born[nodes], dies[nodes] - level).clip(max=SUREST)
-        materials = np.zeros(len(self._sizes), np.int64)
-        by_size = np.argsort(graph.sums[:, VOXELS], kind="stable")
-        materials[tops[by_size]] = graph.materials[by_size]  # the largest basin's
-        names = [self.names[k] if k != UNNAMED else None for k in self._names[nodes].tolist()]
-        return Cut(label_of[tops], self._sizes[nodes].astype(np.int64), materials[nodes], survivals, names)
+        largest = np.zeros(len(self._sizes), np.int64)  # basin, and its material
+        np.maximum.at(largest, tops, graph.sums[:, VOXELS].astype(np.int64) << 16 | graph.materials + 1)
+        names = np.array([*self.names, None], object)[self._names[nodes]].tolist()
+        return Cut(label_of[tops], self._sizes[nodes].astype(np.int64), largest[nodes] % 2**16 - 1, survivals, names)
 
 
 def _several(keys: np.ndarray, values: np.ndarray) -> np.ndarray:

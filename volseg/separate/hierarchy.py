@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from volseg.cluster.joining import UNNAMED, join
-from volseg.cluster.linkage import NECK, OBSERVED, SPECKS_FIRST
+from volseg.cluster.linkage import NECK, SPECKS_FIRST
 from volseg.cluster.survival import longest_survivals
 from volseg.cluster.tree import MergeTree
 from volseg.evidence.protocol import Prior
@@ -106,13 +106,20 @@ def arrange(
     heights = np.r_[np.full(len(adopted), -np.inf), heights[usable] + 1e-12 * np.arange(usable.sum())]
     tree = MergeTree.from_links(count, pairs, heights)
     if named.any():  # nor may they tie two names
-        tree = kept_apart(tree, tree.links(), names)
+        tree = kept_apart(tree.links(), tree.heights, names)
     return Hierarchy(tree, owners, cuts, raw)
 
 
-def kept_apart(tree: MergeTree, links: np.ndarray, names: np.ndarray) -> MergeTree:
+def kept_apart(links: np.ndarray, heights: np.ndarray, names: np.ndarray) -> MergeTree:
     """The tree of these `links` with the basins of each name joined, and without the joins that would tie two names."""
-    return join(links, tree.heights[:, None], np.zeros((tree.leaves, 1)), OBSERVED, names)
+    named = np.flatnonzero(names != UNNAMED)
+    named = named[np.argsort(names[named], kind="stable")]
+    pairs = np.r_[np.column_stack([named[:-1], named[1:]]), links]
+    heights, chain = np.r_[np.full(len(named[1:]), -np.inf), heights], np.arange(len(named[1:]))
+    # With all names joined from the start, a join that would tie two of them is passed over.
+    rows = MergeTree.from_links(len(names), pairs, np.arange(len(pairs))).heights
+    rows = np.delete(rows, chain[np.diff(names[named]) != 0])
+    return MergeTree.from_links(len(names), pairs[rows], heights[rows])
 
 
 def unjoined(graph: Graph, names: np.ndarray | None = None) -> Hierarchy:

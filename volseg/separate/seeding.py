@@ -12,7 +12,7 @@ from volseg.separate.basins import NEIGHBOURS, Basins, Patch
 from volseg.separate.claims import claim
 from volseg.separate.depth import find_depth, in_voxels
 from volseg.separate.fields import Fields
-from volseg.separate.graph import INTENSITY, VOXELS, Piece, assemble, piece_of
+from volseg.separate.graph import INTENSITY, VOXELS, Graph, Piece, assemble, piece_of
 from volseg.separate.scope import Region, Scope
 from volseg.separate.separation import Separation
 from volseg.separate.similarity import within_body
@@ -183,13 +183,17 @@ def _patched(
     fields = _fields(scope, basins, np.r_[graph.materials, [material] * len(peaks)], outer)
     new = piece_of(scope, near, np.arange(len(basins.peaks)), basins.read(outer), fields)
 
-    fresh, fresh_links = new.basins >= first, (new.pairs >= first).any(axis=1)
-    old, old_links = np.delete(np.arange(first), replaced), (graph.pairs != replaced).all(axis=1)
-    pieces = [
-        Piece(old, graph.sums[old], graph.boxes[old], graph.pairs[old_links], graph.links[old_links]),
-        Piece(new.basins[fresh], new.sums[fresh], new.boxes[fresh], new.pairs[fresh_links], new.links[fresh_links]),
-    ]
-    return replace(separation, basins=basins, graph=assemble(pieces, len(basins.peaks)))
+    fresh, fresh_links, old_links = new.basins >= first, new.pairs.max(axis=1) >= first, graph.pairs != replaced
+    added = assemble([Piece(new.basins[fresh] - first, new.sums[fresh], new.boxes[fresh], *new[3:])], len(peaks))
+    kept = old_links[:, 0] & old_links[:, 1]
+    graph = Graph(
+        np.r_[graph.sums, added.sums],
+        np.r_[graph.boxes, added.boxes],
+        np.r_[graph.pairs.compress(kept, 0), added.pairs[fresh_links]],
+        np.r_[graph.links.compress(kept, 0), added.links[fresh_links]],
+    )
+    graph.sums[replaced], graph.boxes[replaced] = 0, graph.boxes[0]
+    return replace(separation, basins=basins, graph=graph)
 
 
 def _fields(scope: Scope, basins: Basins, materials: np.ndarray, box: Box) -> Fields:
