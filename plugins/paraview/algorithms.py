@@ -20,10 +20,12 @@ from vtkmodules.vtkCommonExecutionModel import vtkStreamingDemandDrivenPipeline 
 
 SHADES_BY_RED = (vtkVersion.GetVTKMajorVersion(), vtkVersion.GetVTKMinorVersion()) < (9, 5)
 """Older VTK finds a coloured volume's normals in its red, not its alpha, and so draws even colours black."""
-LEAST_RED = 40
+LEAST_RED = 48
 """Of 255: enough for those normals."""
-DIMMED = 0.75
-"""What is left of a colour at a surface, once it has been made to rise with the alpha."""
+RISE = np.interp(range(256), (0, 14, 76, 255), (0, 0.25, 0.32, 1)).astype(np.float32)
+"""By alpha, what is left of a colour. The steeper, the smoother the normals; but the faint layers need their light."""
+DIMMED = 0.52
+"""That at a solid surface."""
 PANEL_COLUMNS = 36
 """The summary's box does not wrap lines by itself."""
 
@@ -226,7 +228,7 @@ def _picture(rgba: np.ndarray, grid: Message, style: Message) -> tuple[vtkImageD
     if SHADES_BY_RED:
         np.maximum(rgba[..., 0], LEAST_RED, out=rgba[..., 0])
         for plane in rgba:
-            plane[..., :3] = plane[..., :3] * (0.5 + plane[..., 3:] / np.float32(510))
+            plane[..., :3] = plane[..., :3] * RISE[plane[..., 3:]] + 0.5
         style["lighting"]["diffuse"] /= DIMMED
     return _image(PICTURE, rgba, grid), json.dumps(style)
 
