@@ -169,6 +169,22 @@ def test_white_as_zero_is_only_for_display(tmp_path, write_series, ramp, stored,
     np.testing.assert_array_equal(volseg.load(enhanced).array, single)
 
 
+@pytest.mark.parametrize("syntax", [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian])
+def test_a_modality_lut_gives_the_values(tmp_path, write_series, syntax):
+    table, stored = np.random.default_rng(0).integers(2**16, size=300, dtype="<u2"), []
+
+    def look_up(dataset, _):
+        stored.append((dataset.pixel_array % 256).astype("u1"))
+        dataset.set_pixel_data(stored[-1], "MONOCHROME2", 8)
+        item = pydicom.Dataset()
+        item.add_new("LUTDescriptor", "US", [len(table), 5, 16])
+        item.add_new("LUTData", "OW", table.tobytes())
+        dataset.ModalityLUTSequence, dataset.file_meta.TransferSyntaxUID = [item], syntax
+
+    write_series(tmp_path, edit=look_up)
+    np.testing.assert_array_equal(volseg.load(tmp_path).array, table[np.maximum(stored, 5) - 5])
+
+
 def test_lossless_jpeg(tmp_path, write_series, ramp):
     for file in write_series(tmp_path):
         dataset = pydicom.dcmread(file)

@@ -22,7 +22,7 @@ _KEYWORDS = (
     "PixelSpacing", "SliceThickness", "SpacingBetweenSlices", "Rows", "Columns", "NumberOfFrames", "SamplesPerPixel",
     "PhotometricInterpretation", "BitsAllocated", "BitsStored", "PixelRepresentation", "RescaleSlope",
     "RescaleIntercept", "PixelPaddingValue", "PixelPaddingRangeLimit", "ConcatenationUID",
-    "SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence", "Manufacturer",
+    "SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence", "Manufacturer", "ModalityLUTSequence",
 )  # fmt: skip
 _PIXELS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
 _TILES = {"SIEMENS": Tag(0x0019100A), "UIH": Tag(0x00651050)}
@@ -53,6 +53,8 @@ class Header:
     ----------
     cut
         Whether the file ends before its pixels do.
+    looks_up
+        Whether a table gives the values, in place of a slope and intercept.
     """
 
     def __init__(self, path: Path) -> None:
@@ -66,6 +68,7 @@ class Header:
         self.frames = int(self.number("NumberOfFrames", 1)) or 1
         self.modality = self.text("Modality") if self.text("Modality") in MODALITIES else None
         self.deflated = self.syntax == pydicom.uid.DeflatedExplicitVRLittleEndian
+        self.looks_up = _TAGS["ModalityLUTSequence"] in self.dataset and bool(self.dataset.ModalityLUTSequence)
         self.pixel_keyword = next((keyword for keyword in _PIXELS if _TAGS[keyword] in self.dataset), "PixelData")
         pixels: Any = self.dataset.get_item(self.pixel_keyword, keep_deferred=True)
         self.pixels = pixels
@@ -109,6 +112,7 @@ class Header:
 
         position, orientation, pixel = map(find, ("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing"))
         depth = [abs(size) for size in (*find("SpacingBetweenSlices"), *find("SliceThickness")) if size]
+        rescale = (*find("RescaleSlope"), 1.0)[0] or 1.0, (*find("RescaleIntercept"), 0.0)[0]
         return Image(
             self,
             frame,
@@ -116,7 +120,7 @@ class Header:
             orientation if len(orientation) == 6 and any(orientation[:3]) and any(orientation[3:]) else None,
             (pixel[-1], pixel[0]) if pixel and min(pixel) > 0 else None,  # the file gives the rows' distance first
             depth[0] if depth else None,
-            ((*find("RescaleSlope"), 1.0)[0] or 1.0, (*find("RescaleIntercept"), 0.0)[0]),
+            (1.0, 0.0) if self.looks_up else rescale,
             (*find("TemporalPositionIndex"), *find("EffectiveEchoTime")),
         )
 

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import pydicom
 from pydicom import uid
+from pydicom.pixels import apply_modality_lut
 from pydicom.pixels.decoders.base import Decoder
 
 from volseg.core.errors import VolsegError
@@ -37,7 +38,9 @@ def _stored_range(header: Header) -> tuple[int, int]:
 
 def dtype_of(images: Sequence[Image]) -> np.dtype:
     """Float pixels count as 32 or 64 bits, and so get a float too."""
-    ranges = [_stored_range(header) for header in {image.header for image in images}]
+    ranges = [
+        (0, 2**16 - 1) if header.looks_up else _stored_range(header) for header in {image.header for image in images}
+    ]
     return rescaled_type(min(ranges)[0], max(high for _, high in ranges), list({image.rescale for image in images}))
 
 
@@ -62,6 +65,7 @@ def read_images(images: Sequence[Image], dtype: np.dtype) -> np.ndarray:
             for image, plane in entries:
                 file.seek(header.pixels.value_tell)
                 stored, _ = decoder.as_array(inflated or file, index=image.frame, raw=True, **options)
+                stored = apply_modality_lut(stored.astype(np.int32), header.dataset) if header.looks_up else stored
                 plane[:] = stored.astype(exact) * exact(image.rescale[0]) + exact(image.rescale[1])
                 if (padding := declared_padding(image)) and dtype.kind != "u":
                     # Lossy compression smears the padding, so all that lies on its side of the real values goes.
