@@ -58,10 +58,6 @@ def jobs():
             lambda: filters.smooth(block, 0.6),
             lambda: ndimage.gaussian_filter(block, 0.6, radius=1),
         ),
-        "Gradient | `np.gradient`": (
-            lambda: filters.gradient_magnitude(block, cubic),
-            lambda: np.sqrt(sum(along * along for along in np.gradient(block))),
-        ),
         "Hessian sheets | `skimage.feature.hessian_matrix_eigvals`": (
             lambda: find_valleys(smooth, cubic, 2.0, 5, 5, -np.inf),
             lambda: hessian_matrix_eigvals(hessian_matrix(block, 0.6, use_gaussian_derivatives=False)),

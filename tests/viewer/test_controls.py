@@ -15,9 +15,9 @@ import volseg
 from volseg.render.display_options import DisplayOptions
 from volseg.render.framing import Framing
 from volseg.viewer import exporting
-from volseg.viewer.background import in_background
 from volseg.viewer.controls import Controls
 from volseg.viewer.session import Session
+from volseg.workspace.parallel import in_background
 
 SIZE = (360, 200)
 """At which the axial slice of the beads has five pixels to a voxel."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import threading
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +15,7 @@ from volseg.core.errors import VolsegError
 from volseg.io.outputs import LABEL_FORMATS, check_inputs_kept, check_path
 from volseg.render.opengl import MISSING, opengl
 from volseg.render.picture import check_picture, unused_path, write_picture
+from volseg.workspace.parallel import in_background
 
 if TYPE_CHECKING:
     from volseg import LabelMap, Volume
@@ -129,13 +129,10 @@ def render(
         paths.append(viewer["save_to"])
     check_inputs_kept(paths, [*input_files(options), *filter(None, [labels])])
 
-    trial = threading.Thread(target=opengl, daemon=True)  # beside the reading, as it takes a while
-    if not jobs:
-        trial.start()
+    trial = None if jobs else in_background(opengl)  # beside the reading, as it takes a while
     volume, labels = _inputs(scan, labels, paths, options)
-    if not jobs:
-        trial.join()
-        if not opengl().works:
+    if trial:
+        if not trial.result().works:
             say(f"The viewer cannot start, because {MISSING}.", options)
         if not (opengl().works and ("web" in viewer or opengl().has_display)):
             jobs = [(str(unused_path("volseg", ".png").resolve()), "3d")]

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from volseg import Segmentation, Volume
     from volseg.workspace.blocks import Progress
 
-COMPILING = "Compiling for this computer. That takes up to 15 s, on the first run only."
+COMPILING = "Compiling for this computer. That takes up to 20 s, and is done once."
 PLACEHOLDER = "{scan}"
 LOAD_KEYS = ("spacing", "series", "frame", "shape", "dtype")
 SEGMENT_KEYS = (
@@ -56,6 +56,11 @@ def _materials(ctx: click.Context, param: click.Parameter, values: tuple[str, ..
 def _limit_threads(ctx: click.Context, param: click.Parameter, threads: int | None) -> int | None:
     ctx.with_resource(thread_limit(threads))
     return threads
+
+
+def _tell_of_compiling(ctx: click.Context, param: click.Parameter, quiet: bool) -> bool:
+    ctx.with_resource(on_compiling(lambda: say(COMPILING, {"quiet": quiet})))
+    return quiet
 
 
 class _File(click.Path):
@@ -106,7 +111,7 @@ _RUNNING = (
         help="Work on disk, here.  [default: beside the output, if the scan does not fit memory]",
     ),
     click.option("--scheduler", metavar="ADDRESS", help="Work on this Dask cluster, as tcp://host:8786."),
-    click.option("-q", "--quiet", is_flag=True, help="Print nothing but errors."),
+    click.option("-q", "--quiet", is_flag=True, callback=_tell_of_compiling, help="Print nothing but errors."),
 )
 
 
@@ -146,7 +151,7 @@ def segment_scan(
     if not volume.in_memory:
         given.setdefault("scratch", Path(outputs[0]).parent if outputs else None)
         say("Working a block at a time, with scratch files on disk.", options)
-    with ExitStack() as open_bar, on_compiling(lambda: say(COMPILING, options)):
+    with ExitStack() as open_bar:
         progress = progress or (_Bars(open_bar) if sys.stderr.isatty() and not options["quiet"] else None)
         segmentation = volseg.segment(volume, progress=progress, **given)
     say(f"Kind: {segmentation.kind}, since {segmentation.reason}.", options)

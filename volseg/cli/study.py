@@ -14,12 +14,10 @@ from volseg.cli.listing import listing, specimen
 from volseg.cli.scan_options import Command, with_options
 from volseg.cli.segment_options import PLACEHOLDER, say
 from volseg.io import outputs as out
-from volseg.workspace.kernels import on_compiling
 
 if TYPE_CHECKING:
     from volseg import LabelMap
 
-COMPILING = "Compiling what these outputs need, on the first run only."
 MESHING_KEYS = ("cavities", "smoothing", "triangles")
 _OPTIONS = (
     click.option("-o", "--output", "outputs", metavar="FILE", multiple=True, help="What to write. May be repeated."),
@@ -60,8 +58,7 @@ def run_study(paths: Sequence[str], options: Mapping[str, Any], make: Callable[[
             say(f"\n{job.path}", options)
         try:
             result = make(job, job.outputs + job.files("save_scan") + combined)
-            with on_compiling(lambda: say(COMPILING, options)):
-                faults = _write(result, job, combined)
+            faults = _write(result, job, combined)
             for path in combined:
                 tables[path][job.name] = dict(out.table_for(result, path))
             del result  # or two scans would be in memory at once

@@ -60,13 +60,6 @@ def _taps_of(*sigmas: float) -> tuple[np.ndarray, ...]:
     return tuple((bell / (2 * bell.sum() - bell[0])).astype(np.float32) for bell in bells)
 
 
-def gradient_magnitude(block: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """Change per unit of length, by central differences. Spoils one voxel of halo."""
-    gradient = np.zeros(block.shape, np.float32)
-    _gradient(block.reshape(-1), strides(block), (0.5 / steps).astype(np.float32), gradient.reshape(-1))
-    return gradient
-
-
 @kernel
 def _convolve(block: np.ndarray, taps: tuple[np.ndarray, ...], out: np.ndarray, at: np.ndarray) -> None:
     """Write what the taps fully cover into `out`, from `at`. A slice stays in the cache for all three axes."""
@@ -98,22 +91,6 @@ def _convolve_run(values: np.ndarray, start: int, stride: int, taps: np.ndarray,
         else:
             for i in range(len(out)):
                 out[i] += tap * (before[i] + after[i])
-
-
-@kernel
-def _gradient(values: np.ndarray, stride: np.ndarray, scale: np.ndarray, out: np.ndarray) -> None:
-    z0, z1, y0, y1, x0, x1 = neighbours(values, stride)
-    run, sz, sy, sx = out[stride[0] : len(out) - stride[0]], scale[0], scale[1], scale[2]
-    for i in range(len(run)):
-        z, y, x = (z1[i] - z0[i]) * sz, (y1[i] - y0[i]) * sy, (x1[i] - x0[i]) * sx
-        run[i] = np.sqrt(z * z + y * y + x * x)
-
-
-@kernel
-def neighbours(values: np.ndarray, stride: np.ndarray) -> tuple[np.ndarray, ...]:
-    """The array from its second slice on, shifted to each of the six neighbours."""
-    z, y = stride[0], stride[1]
-    return values[0:], values[2 * z :], values[z - y :], values[z + y :], values[z - 1 :], values[z + 1 :]
 
 
 def looked_up(table: np.ndarray, indices: np.ndarray) -> np.ndarray:

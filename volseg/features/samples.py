@@ -51,7 +51,7 @@ class Samples(NamedTuple):
     @property
     def gradient(self) -> np.ndarray:
         """The size of the intensity's gradient, per millimetre."""
-        return filters.gradient_magnitude(self.padded, self.grid.steps)[1:-1, 1:-1, 1:-1].copy()
+        return np.sqrt(sum(np.square(np.gradient(self.padded, *self.grid.steps.tolist()))))[1:-1, 1:-1, 1:-1]
 
     def structure_tensors(self, groups: np.ndarray, count: int, contrast: float) -> np.ndarray:
         """The orientation of groups of samples: the sums zz, yy, xx, zy, zx, yx of their gradients' products.

@@ -193,7 +193,8 @@ def _keep_walled(
     rise, laplacian, darkest, hollows = least[0], least[1], least[2], np.empty(2 * BATCH, np.uint32)
     for start in range(stride[0], len(values) - stride[0], len(hollows)):
         length, here, kept = min(len(hollows), len(values) - stride[0] - start), values[start:], candidates[start:]
-        (z0, z1, y0, y1, x0, x1), count = filters.neighbours(values[start - stride[0] :], stride), 0
+        z0, y0, x0 = values[start - stride[0] :], values[start - stride[1] :], values[start - 1 :]
+        z1, y1, x1, count = values[start + stride[0] :], values[start + stride[1] :], values[start + 1 :], 0
         for i in range(length):
             curvature = z0[i] + z1[i] + y0[i] + y1[i] + x0[i] + x1[i] - np.float32(6) * here[i]
             kept[i] &= (curvature > laplacian) & (here[i] > darkest)

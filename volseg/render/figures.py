@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from volseg.core.labelmap import LabelMap
 from volseg.core.names import one_line
 
 COLUMNS = {
@@ -20,10 +19,6 @@ COLUMNS = {
     "survival": "survival",
 }
 """The columns of the table that the report and the viewer show, and their titles with room for the unit."""
-
-
-def unit_of(labelmap: LabelMap) -> str:
-    return labelmap.grid.unit
 
 
 def summary_lines(summary: dict[str, Any]) -> dict[str, str]:

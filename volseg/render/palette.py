@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from volseg.core.errors import VolsegError
 from volseg.core.labelmap import LabelMap
 from volseg.core.lookup import by_label
-from volseg.render.figures import COLUMNS, figure, unit_of
+from volseg.render.figures import COLUMNS, figure
 from volseg.workspace.blocks import whole
 
 CONTEXT_COLOUR = (226, 196, 176)
@@ -87,7 +87,7 @@ def by_column(labelmap: LabelMap, shown: Sequence[int], column: str, colour_map:
         chosen = np.resize(palette(), (len(words), 3))
         colours = _lookup(labelmap, labels, chosen[kinds])
         return Palette(colours, list(zip(words.tolist(), map(tuple, chosen.tolist()), strict=True)), column)
-    known, column = np.isfinite(values), COLUMNS.get(column, column).format(unit_of(labelmap))
+    known, column = np.isfinite(values), COLUMNS.get(column, column).format(labelmap.grid.unit)
     if not known.any():
         return Palette(_lookup(labelmap, [], UNMEASURED_COLOUR), [("unknown", UNMEASURED_COLOUR)], column)
     low, high = float(values[known].min()), float(values[known].max())
@@ -104,7 +104,7 @@ def _by_map(labelmap: LabelMap, shown: Sequence[int], name: str, ramp: np.ndarra
     from volseg.measure.maps import map_in
 
     values, labels = map_in(labelmap, name, whole(labelmap.grid.shape))
-    known, title = np.isfinite(values) & np.isin(labels, shown), f"{name} ({unit_of(labelmap)})"
+    known, title = np.isfinite(values) & np.isin(labels, shown), f"{name} ({labelmap.grid.unit})"
     grey, shades = _lookup(labelmap, [], UNMEASURED_COLOUR), np.zeros(values.shape, np.uint8)
     if not known.any():
         return Palette(grey, [("unknown", UNMEASURED_COLOUR)], title)

@@ -22,7 +22,7 @@ from volseg.measure.table import Table
 from volseg.render.diagnostic import diagnostic_image
 from volseg.render.display_options import DisplayOptions
 from volseg.render.distributions import distribution_image
-from volseg.render.figures import COLUMNS, cell, summary_lines, unit_of
+from volseg.render.figures import COLUMNS, cell, summary_lines
 from volseg.render.frames import render_frames
 from volseg.render.framing import SIDE_RANGE, Framing
 from volseg.render.layers import build_layers
@@ -152,7 +152,7 @@ def _table(labelmap: LabelMap, display: DisplayOptions) -> str:
     table = Table({name: labelmap.table()[name] for name in ("label", "name", "joint_space", *COLUMNS)})
     rows = [row for row in table.rows() if row["label"] in shown]
     columns = [name for name in COLUMNS if any(cell(row[name]) for row in rows)]
-    unit = unit_of(labelmap)
+    unit = labelmap.grid.unit
     titles = ["label", "name", *(COLUMNS[name].format(unit) for name in columns)]
     lines = ["<thead><tr>" + "".join(f"<th><button>{title}</button>" for title in titles) + "<tbody>"]
     largest = sorted((s for s in labelmap.structures if s.label in shown), key=lambda s: -s.voxels)[:MOST_PORTRAITS]

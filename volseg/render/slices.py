@@ -16,19 +16,13 @@ from volseg.core.lookup import by_label
 from volseg.core.volume import Volume
 from volseg.render.display_options import DisplayOptions
 from volseg.render.framing import Framing
-from volseg.render.overlays import (
-    ANATOMY_LETTERS,
-    background_colour,
-    draw_scale_bar,
-    font,
-    legend,
-    text_colour_on,
-    text_size,
-)
+from volseg.render.overlays import background_colour, draw_scale_bar, font, legend, text_colour_on, text_size
 from volseg.render.upright import is_hounsfield, is_patient, thinned, upright
 
 PLANES = ("axial", "coronal", "sagittal")
 """The slices across z, y and x."""
+SIDE_LETTERS = ("RLAP", "RLSI", "APSI")
+"""For each plane: what lies to the left, right, top and bottom."""
 BONE_WINDOW = (-450.0, 1150.0)
 """Hounsfield units from black to white: marrow and cortex differ, and flesh is still seen."""
 WINDOW_PERCENTILES = (0.5, 99.9)
@@ -135,16 +129,17 @@ class Slices:
             self._caption(image, section)
         return image
 
+    def place(self, axis: int, centre: np.ndarray) -> str:
+        return f"{'zyx'[axis]} = {self.grid.to_points(centre)[2 - axis]:.4g}{' mm' * self.grid.spacing_known}"
+
     def _caption(self, image: Image.Image, section: Section) -> None:
         axis = section.axis
         (width, height), draw = image.size, ImageDraw.Draw(image)
         em = max(11, text_size(image.size))
         name = f"{PLANES[axis]}  " if self.patient else ""
-        place = f"{'zyx'[axis]} = {self.grid.to_points(section.centre)[2 - axis]:.4g}{' mm' * self.grid.spacing_known}"
-        words = [((5, 4), name + place, "la")]
+        words = [((5, 4), name + self.place(axis, section.centre), "la")]
         if self.patient:
-            left, right = ANATOMY_LETTERS[1 if axis == 2 else 0]
-            top, bottom = ANATOMY_LETTERS[1] if axis == 0 else ANATOMY_LETTERS[2][::-1]
+            left, right, top, bottom = tuple(SIDE_LETTERS[axis])
             words += [((4, height // 2), left, "lm"), ((width - 4, height // 2), right, "rm")]
             words += [((width // 2, 6 + em), top, "ma"), ((width // 2, height - 3), bottom, "md")]
         for position, text, anchor in words:

@@ -20,12 +20,12 @@ from volseg.render.framing import Framing
 from volseg.render.overlays import background_colour
 from volseg.render.slices import Slices
 from volseg.viewer import exporting
-from volseg.viewer.background import in_background
 from volseg.viewer.legend import legend
 from volseg.viewer.listing import Listing
 from volseg.viewer.session import Session
 from volseg.viewer.views import PROMPTS, VIEWS, View, Views
 from volseg.workspace.blocks import Progress
+from volseg.workspace.parallel import in_background
 
 if TYPE_CHECKING:
     from volseg.viewer.viewport import Viewport

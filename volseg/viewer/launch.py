@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 from volseg.core.errors import VolsegError
 from volseg.render.opengl import MISSING, opengl
 from volseg.render.overlays import background_colour
-from volseg.viewer.background import in_background
+from volseg.workspace.parallel import in_background
 
 if TYPE_CHECKING:
     from volseg.core.labelmap import LabelMap

@@ -12,11 +12,11 @@ import numpy as np
 
 from volseg.core.correctable import Correctable
 from volseg.core.labelmap import LabelMap
-from volseg.render.figures import COLUMNS, cell, unit_of
+from volseg.render.figures import COLUMNS, cell
 from volseg.render.palette import BY_NEIGHBOUR
-from volseg.viewer.background import in_background
 from volseg.viewer.doubt import doubts
 from volseg.viewer.session import Session
+from volseg.workspace.parallel import in_background
 
 MOST_ROWS = 200
 """In one answer."""
@@ -66,7 +66,7 @@ class Listing:
         labelmap = self.session.labelmap
         names = ["voxels", *COLUMNS, *labelmap.table(), *["doubt"] * self.session.editable]
         left_out = {"label", "name", "colour", "unit", *BY_NEIGHBOUR}
-        return {n: COLUMNS.get(n, n.replace("_", " ")).format(unit_of(labelmap)) for n in names if n not in left_out}
+        return {n: COLUMNS.get(n, n.replace("_", " ")).format(labelmap.grid.unit) for n in names if n not in left_out}
 
     def ask(self, **changes: Any) -> None:
         query = self.query._replace(**changes)
@@ -162,7 +162,7 @@ class Listing:
         """Of the last selected structure."""
         if not self.session.selected:
             return None
-        columns, unit = self.columns, unit_of(self.session.labelmap)
+        columns, unit = self.columns, self.session.labelmap.grid.unit
         row = columns["label"].searchsorted(self.session.selected[-1])
         cells = [
             (title.format(unit), cell(columns[name][[row]].tolist()[0]) if name in columns else "…")

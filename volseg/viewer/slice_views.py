@@ -11,10 +11,9 @@ import numpy as np
 from PIL import Image
 
 from volseg.render.figures import figure
-from volseg.render.overlays import ANATOMY_LETTERS
-from volseg.render.slices import PLANES, Section, Slices, default_window
-from volseg.viewer.background import in_background
+from volseg.render.slices import PLANES, SIDE_LETTERS, Section, Slices, default_window
 from volseg.viewer.session import Session
+from volseg.workspace.parallel import in_background
 
 Size = tuple[int, int]
 
@@ -80,12 +79,11 @@ class SliceViews:
 
     def marks(self, axis: int, size: Size) -> dict[str, Any]:
         """What the page writes over the picture."""
-        patient, place = self.slices.patient, self.grid.to_points(self.centre)[2 - axis]
-        sides = ANATOMY_LETTERS[1 if axis == 2 else 0], ANATOMY_LETTERS[1] if axis == 0 else ANATOMY_LETTERS[2][::-1]
+        patient = self.slices.patient
         return {
             "title": PLANES[axis].capitalize() if patient else ("xy", "xz", "yz")[axis],
-            "place": f"{'zyx'[axis]} = {place:.4g}{' mm' * self.grid.spacing_known}",
-            "letters": [*sides[0], *sides[1]] if patient else [],
+            "place": self.slices.place(axis, self.centre),
+            "letters": list(SIDE_LETTERS[axis]) if patient else [],
             "index": int(self.centre[axis]),
             "count": self.grid.shape[axis],
             "pixel": self.section(axis, size).pixel,

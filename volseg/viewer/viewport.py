@@ -25,8 +25,8 @@ from volseg.render.opengl import opengl
 from volseg.render.overlays import background_colour
 from volseg.render.scene import Scene, light, new_plotter
 from volseg.render.upright import Side, direction_of
-from volseg.viewer.background import in_background
 from volseg.viewer.session import Session
+from volseg.workspace.parallel import in_background
 
 Size = tuple[int, int]
 

@@ -21,10 +21,10 @@ from trame.widgets import html
 from volseg.core.errors import VolsegError
 from volseg.core.labelmap import LabelMap
 from volseg.viewer import exporting
-from volseg.viewer.background import in_background
 from volseg.viewer.controls import Controls
 from volseg.viewer.guard import Guard
 from volseg.viewer.views import View
+from volseg.workspace.parallel import in_background
 
 HOST = "127.0.0.1"
 POLL_SECONDS = 0.02

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import pickle
-import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent import futures
@@ -19,6 +18,7 @@ from volseg.core.version import __version__
 from volseg.workspace import memory
 from volseg.workspace.blocks import Item, Progress, Result, StageProgress
 from volseg.workspace.disk import THREADS_SHARE, DiskWorkspace, on_threads
+from volseg.workspace.parallel import in_background
 from volseg.workspace.scratch import Scratch, ScratchArray
 
 MOST_IN_TASK, TASKS_PER_THREAD = 16, 4
@@ -136,7 +136,7 @@ class ClusterWorkspace(DiskWorkspace):
 
     def _wait(self, call: Callable[[], Result]) -> Result:
         """What a call gives, however long it takes, while there is a worker. Dask itself would wait for ever."""
-        outcome, last_seen = _started(call), time.monotonic()
+        outcome, last_seen = in_background(call), time.monotonic()
         while not futures.wait([outcome], POLL).done:
             if self._threads():
                 last_seen = time.monotonic()
@@ -149,23 +149,9 @@ class _StalledError(Exception):
     """The cluster neither works nor fails."""
 
 
-def _started(call: Callable[[], Result]) -> futures.Future[Result]:
-    """A call on a thread that does not keep the program from ending."""
-    outcome: futures.Future[Result] = futures.Future()
-
-    def run() -> None:
-        try:
-            outcome.set_result(call())
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return outcome
-
-
 def _answer(call: Callable[[], Result], of: str, timeout: float | None = None) -> Result:
     """What a call gives that should take a moment."""
-    if not futures.wait([outcome := _started(call)], timeout or TIMEOUT).done:
+    if not futures.wait([outcome := in_background(call)], timeout or TIMEOUT).done:
         raise _StalledError(f"{of} of the cluster has not answered for {TIMEOUT:g} s")
     return outcome.result()
 

@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
+from threading import Thread
 from typing import Any, TypeVar, cast
 
 from volseg.workspace.kernels import Kernel
@@ -44,3 +45,17 @@ def thread_map(function: Callable[[Item], Result], items: Iterable[Item], thread
         return list(pool.map(function, items))
     finally:
         pool.shutdown(cancel_futures=True)  # so that Ctrl-C does not wait for the queue
+
+
+def in_background(work: Callable[[], Result]) -> Future[Result]:
+    """On a thread that does not keep the program from ending, as one of a pool would."""
+    future: Future[Result] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    Thread(target=copy_context().run, args=(run,), daemon=True).start()
+    return future
