@@ -49,6 +49,11 @@ def test_a_probability_map_is_separated(saved, cells, overlaps):
     assert overlaps(truth, result.labels)[np.unique(truth, return_counts=True)[1][1:] > 500].min() > 0.8
 
 
+def test_a_map_in_percent_is_refused(cells):
+    with pytest.raises(volseg.VolsegError, match="reaches only"):
+        volseg.segment(cells[0], probability=100 * cells[1])
+
+
 def test_a_map_in_a_file_gives_the_same_on_disk(cells, tmp_path):
     import tifffile
 

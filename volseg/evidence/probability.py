@@ -27,6 +27,10 @@ class ProbabilityMap:
         if not 1 - ROUNDING <= low <= high <= CERTAINTIES[-1]:
             raise VolsegError(f"probabilities run from 0 to 1, 255 or 65535, but the map runs from {low:g} to {high:g}")
         certain = next(value for value in CERTAINTIES if high <= value * ROUNDING)
+        if certain > 1 and high <= certain / 2:
+            raise VolsegError(
+                f"the map reaches only {high:g}, and certainty is 1, 255 or 65535: scale it to one of those"
+            )
         weight, weighted, total = np.sum(parts, axis=0)[2:] / [certain, certain, 1]
         outside = (total - weighted) / max(np.prod(volume.grid.shape, dtype=float) - weight, 1)
 
