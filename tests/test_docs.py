@@ -133,9 +133,9 @@ def test_the_members_in_the_reference_exist(three_beads):
         assert members and [member for member in members if not hasattr(owner, member)] == []
 
 
-def test_the_reference_lists_the_extras():
-    listed = re.findall(r"^\| `(.*?)`", REFERENCE.split("## Extras")[1], re.MULTILINE)
-    assert set(listed) == set(PROJECT["project"]["optional-dependencies"]) - {"test", "lint"}
+def test_the_extras_are_listed():
+    table = (ROOT / "docs/install.md").read_text(encoding="utf-8").split("\n## ")[1]
+    assert set(re.findall(r"^\| `(.*?)`", table, re.MULTILINE)) == set(PROJECT["project"]["optional-dependencies"])
 
 
 def test_the_citation_has_the_version():
