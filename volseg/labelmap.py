@@ -240,7 +240,7 @@ def load_labels(path: AnyPath, volume: Volume | None = None) -> LabelMap:
         If the file holds anything but whole numbers from 0 up, or its voxels are not the scan's.
     """
     labels, source = read_labels(path, volume)
-    return _coloured(LabelMap(labels, source.grid, volume, source.names), source.colours)
+    return coloured(LabelMap(labels, source.grid, volume, source.names), source.colours)
 
 
 def load_drawable(path: str, volume: Volume | None) -> LabelMap:
@@ -263,12 +263,12 @@ def load_drawable(path: str, volume: Volume | None) -> LabelMap:
 def _coarser(
     labels: Any, grid: Grid, volume: Volume | None, names: Mapping[int, str] | None, colours: Mapping[int, Any]
 ) -> LabelMap:
-    coarse = _coloured(LabelMap(*coarsened(labels, grid, volume), names), colours)
+    coarse = coloured(LabelMap(*coarsened(labels, grid, volume), names), colours)
     coarse.notes = (f"Drawn from a coarser level: {by(coarse.grid.shape[::-1])} of {by(grid.shape[::-1])} voxels.",)
     return coarse
 
 
-def _coloured(labelmap: LabelMap, colours: Mapping[int, Any]) -> LabelMap:
+def coloured(labelmap: LabelMap, colours: Mapping[int, Any]) -> LabelMap:
     """With these colours, if every structure has one."""
     labels = labelmap.numbers.tolist()
     if labels and all(label in colours for label in labels):

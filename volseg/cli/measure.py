@@ -40,11 +40,11 @@ def measure(labels: tuple[str, ...], **options: Any) -> None:
 
 
 def _open(job: Job, outputs: list[str]) -> LabelMap:
-    from volseg import LabelMap
     from volseg.io.inputs.source import Request
     from volseg.io.scans import open_scan, read_labels, respaced
     from volseg.io.staging import copied, staged
     from volseg.io.unread import Unread
+    from volseg.labelmap import LabelMap, coloured
     from volseg.workspace import memory
     from volseg.workspace.choosing import open_workspace
 
@@ -55,7 +55,7 @@ def _open(job: Job, outputs: list[str]) -> LabelMap:
         check_output(path, volume)
     with decoders_muted():
         with open_scan(job.path, request) as source:
-            grid, names = volume.grid if volume else source.grid, source.names
+            grid = volume.grid if volume else source.grid
             large = (
                 options["scratch"] or options["scheduler"] or not memory.suits(grid.shape, source.dtype.itemsize, False)
             )
@@ -68,4 +68,4 @@ def _open(job: Job, outputs: list[str]) -> LabelMap:
     beside = Path(outputs[0]).parent if outputs and (large or largest is not labels) else None
     workspace = open_workspace(largest, options["scratch"] or beside, options["scheduler"], options["threads"])
     volume = volume and staged(replace(volume, grid=grid), workspace)
-    return LabelMap(copied(labels, workspace), grid, volume, names, workspace)
+    return coloured(LabelMap(copied(labels, workspace), grid, volume, source.names, workspace), source.colours)

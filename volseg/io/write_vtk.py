@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import errno
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -35,30 +37,28 @@ def write_vtp(labelmap: LabelMap, path: Path, **meshing: Any) -> None:
     from volseg.measure.surfaces import surfaces
 
     points, normals = [np.empty((0, 3), np.float32)], [np.empty((0, 3), np.float32)]
-    triangles, sizes, count = [np.empty((0, 3), np.int64)], [], 0
+    triangles, sizes, count = [np.empty((0, 3), np.uint32)], [], 0
     for found in surfaces(labelmap, **meshing):
         points.append(found.points.astype(np.float32))
         normals.append(found.normals().astype(np.float32))
-        triangles.append(found.triangles + np.int64(count))
+        triangles.append(found.triangles + np.uint32(count))
         sizes += np.diff(found.starts[:, 0]).tolist()
         count += len(found.points)
-    labels = np.repeat(_labels(labelmap), sizes)
+    places, corners = np.concatenate(points), np.concatenate(triangles).ravel()
+    labels = labelmap.numbers.astype(labelmap.labels.dtype).repeat(sizes)
     mesh, vertices, cells = vtkPolyData(), vtkPoints(), vtkCellArray()
-    vertices.SetData(_array("points", np.concatenate(points)))
-    corners = _array("corners", np.concatenate(triangles).ravel())
-    cells.SetData(3, corners)
+    vertices.SetData(_array("points", places))
+    cells.SetData(3, _array("corners", corners.view(np.int32) if len(corners) < 2**31 else corners.astype(np.int64)))
     mesh.SetPoints(vertices)
     mesh.SetPolys(cells)
     mesh.GetPointData().SetScalars(_array("colours", labelmap.colours[labels]))
     mesh.GetPointData().SetNormals(_array("normals", np.concatenate(normals)))
     mesh.GetPointData().AddArray(_array("labels", labels))
-    for name, values in maps_at(labelmap, labels, np.concatenate(points)).items():
+    for name, values in maps_at(labelmap, labels, places).items():
         mesh.GetPointData().AddArray(_array(name, values))
-    _write(vtkXMLPolyDataWriter(), mesh, labelmap, path)
-
-
-def _labels(labelmap: LabelMap) -> np.ndarray:
-    return np.array([structure.label for structure in labelmap.structures], labelmap.labels.dtype)
+    writer = vtkXMLPolyDataWriter()
+    writer.SetCompressorTypeToNone()  # it would take as long as all else
+    _write(writer, mesh, labelmap, path)
 
 
 def _array(name: str, values: np.ndarray) -> Any:
@@ -73,13 +73,16 @@ def _write(writer: Any, data: Any, labelmap: LabelMap, path: Path) -> None:
     names.SetName("structure_names")
     for structure in labelmap.structures:
         names.InsertNextValue(one_line(structure.name))
-    labels = _labels(labelmap)
+    labels = labelmap.numbers.astype(labelmap.labels.dtype)
     for field in (_array("structure_labels", labels), names, _array("structure_colours", labelmap.colours[labels])):
         data.GetFieldData().AddArray(field)
     writer.SetInputData(data)
     writer.SetCompressionLevel(COMPRESSION_LEVEL)
     writer.SetHeaderTypeToUInt64()
-    # Through memory, so that a full disk is an OSError and not a log line.
-    writer.WriteToOutputStringOn()
-    writer.Write()
-    path.write_text(writer.GetOutputString(), encoding="utf-8")
+    writer.EncodeAppendedDataOff()
+    writer.SetFileName(os.fsencode(path))
+    writer.AddObserver("ErrorEvent", lambda *_: None)  # which keeps it out of the log
+    writer.GetExecutive().AddObserver("ErrorEvent", lambda *_: None)
+    if not writer.Write() or writer.GetErrorCode():
+        code = writer.GetErrorCode() if writer.GetErrorCode() in errno.errorcode else errno.ENOSPC
+        raise OSError(code, os.strerror(code))

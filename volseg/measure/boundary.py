@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,8 @@ from volseg.workspace.parallel import kernel
 
 WIDEST_GAP = 40
 """In voxels of the finest spacing: how far a surface looks for one that faces it."""
+MOST_MAPPED = 300_000
+"""Faces in a block. Grains a few voxels wide have more than it has voxels, and a map needs no more than a sample."""
 FACING = 0.7
 """Two surfaces face each other if the cosine between the one's normal and the other's reverse is at least this."""
 
@@ -48,20 +51,21 @@ def gap_map(voxels: Voxels, levels: Levels, hidden: np.ndarray, workspace: Works
     return store
 
 
-def _joint_beside(faces: Faces, rays: Rays, grey: np.ndarray, levels: Levels) -> np.ndarray:
-    """Where two bones' labels meet, they often do so on one's cortex: how far along each ray the joint lies."""
-    bones = np.flatnonzero((faces.others > 0) & levels.shelled[faces.owners] & levels.shelled[faces.others])
-    beside = np.zeros(len(faces.owners))
+def _to_joints(faces: Faces, grey: np.ndarray, levels: Levels, steps: np.ndarray) -> tuple[Rays, np.ndarray]:
+    """Rays across faces between two structures, and which were moved: bones' labels often meet beside their joint."""
+    rays = Rays.along(faces.points.copy(), faces.normals, steps)
+    bones, beside = levels.shelled[faces.owners] & levels.shelled[faces.others], np.zeros(len(faces.owners))
     beside[bones] = rays.where(bones).valley(grey, levels.sides[faces.owners[bones]])
-    return beside
+    rays.points[bones] += beside[bones, None] * rays.steps[bones]
+    return rays, beside != 0
 
 
-def _faces_in(voxels: Voxels, box: Box, reach: float) -> tuple[Box, np.ndarray, Faces]:
+def _faces_in(voxels: Voxels, box: Box, reach: float, most: float = np.inf) -> tuple[Box, np.ndarray, Faces]:
     """A window that reaches so far round the structures of a block, its structures, and the block's faces."""
     core = occupied(voxels.structures(box) > 0, box)
     core, reach = (core, reach) if core else (tuple(slice(s.start, s.start + 1) for s in box), 0)
     labels = voxels.structures(wide := voxels.window(core, reach))
-    return wide, labels, find_faces(labels, within(core, wide), voxels.grid.steps)
+    return wide, labels, find_faces(labels, within(core, wide), voxels.grid.steps, most=most)
 
 
 def _areas(voxels: Voxels, box: Box) -> Keyed:
@@ -73,43 +77,51 @@ def _contacts(voxels: Voxels, levels: Levels, box: Box) -> tuple[Keyed, Keyed]:
     (wide, _, faces), steps = _faces_in(voxels, box, 2 * PROFILE * max(voxels.grid.spacing)), voxels.grid.steps
     faces = faces.where((faces.others > 0) & (faces.areas > 0))
     grey = np.full((1, 1, 1), np.nan, np.float32) if voxels.scan is None else voxels.grey(wide)  # then there is no dip
-    rays = Rays.along(faces.points, faces.normals, steps)
-    return touching(faces, rays.moved(_joint_beside(faces, rays, grey, levels)), grey, levels, corner(wide), steps)
+    return touching(faces, _to_joints(faces, grey, levels, steps)[0], grey, levels, corner(wide), steps)
 
 
-def _facing(voxels: Voxels, levels: Levels, box: Box) -> tuple[Box, Faces, np.ndarray, np.ndarray]:
-    """A window, the faces of a block that face another structure, the key of that pair, and the gap in millimetres."""
+def _facing(
+    voxels: Voxels, levels: Levels, box: Box, most: float = np.inf
+) -> tuple[Box, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """A window and, of the faces of a block that face another structure: voxel, area, pair and gap in millimetres."""
     steps = voxels.grid.steps
     reach = WIDEST_GAP * steps.min() * (voxels.count > 1)
-    wide, labels, faces = _faces_in(voxels, box, reach + PROFILE * steps.max())
-    rays, grey = Rays.along(faces.points, faces.normals, steps), voxels.grey(wide)
-    clear, met = rays.run(labels, 0 * faces.owners, np.maximum(reach / rays.units, 2 * PROFILE), faces.owners)
-    clear, met = np.where(faces.others > 0, 0, clear), np.where(faces.others > 0, faces.others, met)
-    rows = np.flatnonzero((met > 0) & (met != faces.owners) & (faces.areas > 0))
+    wide, labels, faces = _faces_in(voxels, box, reach + PROFILE * steps.max(), most)
+    grey, flat = voxels.grey(wide), faces.areas == 0
+    meeting, free = faces.where((faces.others > 0) & ~flat), faces.where((faces.others == 0) & ~flat)
+    rays = Rays.along(free.points, free.normals, steps)
+    clear, met = rays.run(labels, free.others, np.maximum(reach / rays.units, 2 * PROFILE), free.owners)
+    rows = np.flatnonzero((met > 0) & (met != free.owners))
     inward = _towards(labels, rays.where(rows).moved(clear[rows] - 0.01).points, met[rows]) / steps
-    cosines, squares = (np.einsum("ij,ij->i", inward, each) for each in (faces.normals.take(rows, axis=0), inward))
+    cosines, squares = (np.einsum("ij,ij->i", inward, each) for each in (free.normals.take(rows, axis=0), inward))
     rows = rows[(cosines >= FACING * np.sqrt(squares)) | (clear[rows] == 0)]
-    faces, rays, clear, met = faces.where(rows), rays.where(rows), clear[rows], met[rows]
+    free, clear, met = free.where(rows), clear[rows], met[rows]
 
-    beside, widths = _joint_beside(faces, rays, grey, levels), clear
-    rays = rays.moved(beside)
-    for out, own, other in ((rays, faces.owners, faces.others), (rays.moved(clear).turned(), met, faces.owners)):
-        solid = np.where(beside != 0, np.inf, out.turned().run(labels, own, 2 * PROFILE, other)[0])
-        widths = widths - out.edge(grey, levels.sides.take(own, axis=0), solid, clear)
-    meet = np.flatnonzero(faces.others > 0)
-    widths[meet] *= voxels.scan is not None and find_dips(faces.where(meet), rays.where(meet), grey, levels)[0] >= FLAT
-    return wide, faces, pair_keys(faces.owners, met), np.maximum(widths, 0) * rays.units
+    def widths_of(faces: Faces, rays: Rays, clear: np.ndarray, met: np.ndarray, moved: Any = False) -> np.ndarray:
+        widths = clear
+        for out, own, other in ((rays, faces.owners, faces.others), (rays.moved(clear).turned(), met, faces.owners)):
+            solid = np.where(moved, np.inf, out.turned().run(labels, own, 2 * PROFILE, other)[0])
+            widths = widths - out.edge(grey, levels.sides.take(own, axis=0), solid, clear)
+        return np.maximum(widths, 0) * rays.units
+
+    widths = np.r_[np.zeros(len(meeting.owners)), widths_of(free, rays.where(rows), clear, met)]
+    if voxels.scan is not None:
+        rays, moved = _to_joints(meeting, grey, levels, steps)
+        rows = np.flatnonzero(find_dips(meeting, rays, grey, levels)[0] >= FLAT)
+        widths[rows] = widths_of(meeting.where(rows), rays.where(rows), 0.0 * rows, meeting.others[rows], moved[rows])
+    pairs = pair_keys(np.r_[meeting.owners, free.owners], np.r_[meeting.others, met])
+    return wide, np.r_[meeting.inner, free.inner], np.r_[meeting.areas, free.areas], pairs, widths
 
 
 def _gaps(voxels: Voxels, levels: Levels, box: Box) -> Keyed:
-    _, faces, pairs, widths = _facing(voxels, levels, box)
-    return histogram(pairs, widths, faces.areas / 2, voxels.grid.steps.min())
+    _, _, areas, pairs, widths = _facing(voxels, levels, box)
+    return histogram(pairs, widths, areas / 2, voxels.grid.steps.min())
 
 
 def _map_gaps(voxels: Voxels, levels: Levels, hidden: np.ndarray, store: Store, box: Box) -> None:
-    (wide, faces, pairs, widths), steps = _facing(voxels, levels, box), voxels.grid.steps
+    (wide, inner, _, pairs, widths), steps = _facing(voxels, levels, box, MOST_MAPPED), voxels.grid.steps
     shown = (widths > 0) | ~np.isin(pairs, hidden)
-    sums = Keyed.of(faces.inner[shown], np.column_stack([widths[shown], np.ones(shown.sum())]))
+    sums = Keyed.of(inner[shown], np.column_stack([widths[shown], np.ones(shown.sum())]))
     places = np.column_stack(np.unravel_index(sums.keys, extent(wide))) + corner(wide) - corner(box)
     values = np.zeros(extent(box), np.float16)
     values[tuple(places.T)] = np.maximum(sums.values[:, 0] / sums.values[:, 1] / steps.min(), 1e-4)

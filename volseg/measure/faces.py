@@ -64,16 +64,23 @@ class Faces(NamedTuple):
 
 
 def find_faces(
-    labels: np.ndarray, core: Box, steps: np.ndarray, wanted: np.ndarray | None = None, every: int = 1
+    labels: np.ndarray,
+    core: Box,
+    steps: np.ndarray,
+    wanted: np.ndarray | None = None,
+    every: int = 1,
+    most: float = np.inf,
 ) -> Faces:
     """The faces of the voxels in `core`, which must lie three voxels inside the window.
 
     With `wanted`, a flag for each structure and a last one for `UNSEEN`: `every` so many faces of those alone.
+    Of more than `most`, an even sample is taken.
     """
     flat, strides = labels.ravel(), np.cumprod([1, *labels.shape[:0:-1]])[::-1]
     wanted = np.r_[False, np.ones(max(labels.max(), 0), bool), False] if wanted is None else wanted
     rows = (np.arange(core[0].start, core[0].stop)[:, None] * labels.shape[1] + np.r_[core[1]]).ravel()
-    found = _bounding(flat, rows * strides[1] + core[2].start, extent(core)[2], strides.copy(), wanted)[::every]
+    found = _bounding(flat, rows * strides[1] + core[2].start, extent(core)[2], strides.copy(), wanted)
+    found = found[:: max(every, int(len(found) / most) + 1)]
     voxels, way = found >> 3, (found & 7).astype(np.uint8)
     outer = voxels + np.outer(strides, [1, -1]).take(way)
     offsets, weights = map(np.array, zip(*map(_stencil, range(3)), strict=True))

@@ -26,6 +26,8 @@ SAMPLING = 1 / 12
 """The variance that a slope gains by being taken across a voxel."""
 CLEAR = 2.0
 """The least contrast, in spreads of the steadier side, at which grey values show an edge."""
+STRAY = 0.01
+"""If no more than this share of the structures look like bones, they do so by chance."""
 LABELS_SLOPE = 0.47
 """Of the blurred labels that stand in for a scan."""
 WALLS = ((2.65, 2.77, 3.0, 3.3, 4.07, 5.02, 7.0), (0.6, 0.683, 0.79, 0.866, 0.954, 0.988, 1.0))
@@ -112,6 +114,7 @@ def find_levels(voxels: Voxels, kinds: np.ndarray, workspace: Workspace) -> Leve
     contrast *= np.fmax(1 / reached, thin * highest / np.abs(contrast))
     sides = np.column_stack([outside[:, 1] + contrast, outside[:, 1] + lift])
     (mottle, noise), shelled = np.where(even, spreads / np.abs(contrast), np.nan), ~even & np.isfinite(contrast)
+    shelled &= shelled[kinds].mean() > STRAY
     return Levels(sides[kinds], mottle[kinds], noise[kinds], reached[kinds], shelled[kinds], slope)
 
 

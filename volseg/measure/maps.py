@@ -8,7 +8,8 @@ import numpy as np
 
 from volseg.core.labelmap import LabelMap
 from volseg.core.volume import Box
-from volseg.workspace.blocks import bounds, corner, grown, read
+from volseg.workspace.blocks import bounds, grown, read
+from volseg.workspace.parallel import kernel
 
 MAPS = ("thickness", "gap")
 SPREAD = 2
@@ -29,22 +30,34 @@ def map_in(labelmap: LabelMap, name: str, box: Box) -> tuple[np.ndarray, np.ndar
 
 def maps_at(labelmap: LabelMap, labels: np.ndarray, points: np.ndarray) -> dict[str, np.ndarray]:
     """Each of `MAPS` at points on the surfaces of these labels: the mean of their own voxels round each point."""
-    found = {name: np.full(len(points), np.nan, np.float32) for name in MAPS}
-    before = np.floor(labelmap.grid.to_indices(points)).astype(int)
-    for name in MAPS if len(points) else ():
-        box = grown(bounds(before), 2)
-        values, owners = map_in(labelmap, name, box)
-        strides = np.array(values.strides) // values.itemsize
-        left = np.arange(len(points))
-        for steps in ((0, 1), (-1, 0, 1, 2)):  # smoothing has moved a few points away from their voxels
-            first, (total, count, near) = (before[left] - corner(box)) @ strides, np.zeros((3, len(left)))
-            for step in product(steps, repeat=3):
-                own, there = owners.take(first + strides @ step) == labels[left], values.take(first + strides @ step)
-                total, count, near = (
-                    total + np.where(own & (there > 0), there, 0),
-                    count + (own & (there > 0)),
-                    near + own,
-                )
-            found[name][left[count > 0]] = total[count > 0] / count[count > 0]
-            left = left[near == 0]
+    if not len(points):
+        return dict.fromkeys(MAPS, np.zeros(0, np.float32))
+    moments, found = labelmap.measures.moments, {}
+    box = grown(bounds(np.vstack([moments.low, moments.high])), 1)
+    to_indices = np.linalg.inv(labelmap.grid.crop(box).affine)[2::-1].copy()
+    for name in MAPS:
+        found[name] = _means_round(*map_in(labelmap, name, box), points, to_indices, labels)
     return found
+
+
+@kernel
+def _means_round(
+    values: np.ndarray, owners: np.ndarray, points: np.ndarray, to_indices: np.ndarray, labels: np.ndarray
+) -> np.ndarray:
+    means, before = np.empty(len(labels), np.float32), np.empty(3, np.int64)
+    for k in range(len(labels)):
+        for axis in range(3):
+            to, (px, py, pz) = to_indices[axis], points[k]
+            before[axis] = np.floor(to[0] * px + to[1] * py + to[2] * pz + to[3])
+        total, count, own = np.float32(0), 0, False
+        for reach in range(2):  # smoothing has moved a few points away from their voxels
+            for z in range(max(before[0] - reach, 0), min(before[0] + 2 + reach, owners.shape[0])):
+                for y in range(max(before[1] - reach, 0), min(before[1] + 2 + reach, owners.shape[1])):
+                    for x in range(max(before[2] - reach, 0), min(before[2] + 2 + reach, owners.shape[2])):
+                        ours = owners[z, y, x] == labels[k]
+                        known = ours & (values[z, y, x] > 0)
+                        total, count, own = total + (values[z, y, x] if known else 0), count + known, own | ours
+            if own:
+                break
+        means[k] = total / count
+    return means

@@ -82,9 +82,10 @@ class Measures:
     @cached_property
     def _hidden_joints(self) -> np.ndarray:
         """Pairs of bones that show no dip where the voxels are too wide to show the joint that parts them elsewhere."""
+        if not self.levels.shelled.any():
+            return np.zeros(0, np.int64)
         keys, units = self._undipped.keys, self._undipped.units
-        if not (bones := self.levels.shelled[np.array(pairs_of(keys))].any(axis=0)).any():
-            return keys[:0]
+        bones = self.levels.shelled[np.array(pairs_of(keys))].any(axis=0)
         joints = self.joint_spaces.at(keys)
         return keys[bones & (joints != 0) & (np.fmin(joints, CARTILAGE) < RESOLVED * units)]
 

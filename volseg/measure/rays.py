@@ -39,6 +39,8 @@ class Rays(NamedTuple):
     @classmethod
     def along(cls, points: np.ndarray, directions: np.ndarray, steps: np.ndarray) -> Rays:
         """Directions are of length 1 in space."""
+        if steps.min() == steps.max():
+            return cls(points, directions, np.full(len(points), steps[0]))
         units = np.sqrt(directions**2 @ steps**2)
         return cls(points, directions * units[:, None] / steps, units)
 
