@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,10 +10,12 @@ import numpy as np
 
 from volseg.core.volume import Box, Volume
 from volseg.features.subsample import Subsample
-from volseg.workspace.blocks import Store, Workspace, read, whole
+from volseg.workspace.blocks import Store, Workspace, whole
 
 END = 5
 """Slices at each end that may be off."""
+LOOKED_AT = 40_000
+"""Voxels of a slice, at most."""
 LEAST_GAIN = 1.25
 """A smaller step in brightness moves no voxel to another material."""
 SAME_OUTLINE = 0.75
@@ -45,9 +48,10 @@ def even_ends(volume: Volume, subsample: Subsample, levels: np.ndarray, workspac
     shape = volume.grid.shape
     gains = [np.ones(n, np.float32) for n in shape]
     for axis, n in enumerate(shape):
+        every = math.ceil(math.sqrt(math.prod(shape) / n / LOOKED_AT))
         for span, inwards in ((slice(0, END + 1), -1), (slice(n - END - 1, n), 1)) if n > 8 * END else ():
             box = tuple(span if k == axis else part for k, part in enumerate(whole(shape)))
-            slab = np.moveaxis(read(volume.array, box, np.float32), axis, 0)[::inwards] - levels[0]
+            slab = np.moveaxis(volume.array[box], axis, 0)[::inwards, ::every, ::every] - levels[0]
             gains[axis][span][::inwards] = _gains(slab, (levels[1] - levels[0]) / 2)
     if all((along == 1).all() for along in gains):
         return volume
