@@ -21,7 +21,7 @@ from volseg.io.inputs.labels import as_labels
 from volseg.io.inputs.source import Request, by
 from volseg.io.outputs import AnyPath
 from volseg.io.overview import coarsened, is_drawn_whole
-from volseg.io.scans import open_scan, read_labels
+from volseg.io.scans import UNKNOWN_SPACING, open_scan, read_labels
 from volseg.io.unread import Unread
 from volseg.workspace import memory
 from volseg.workspace.blocks import Store, Workspace, tiles, whole
@@ -240,7 +240,9 @@ def load_labels(path: AnyPath, volume: Volume | None = None) -> LabelMap:
         If the file holds anything but whole numbers from 0 up, or its voxels are not the scan's.
     """
     labels, source = read_labels(path, volume)
-    return coloured(LabelMap(labels, source.grid, volume, source.names), source.colours)
+    labelmap = coloured(LabelMap(labels, source.grid, volume, source.names), source.colours)
+    labelmap.notes = tuple(note for note in source.notes if note != UNKNOWN_SPACING)
+    return labelmap
 
 
 def load_drawable(path: str, volume: Volume | None) -> LabelMap:

@@ -264,12 +264,10 @@ class Segmentation(LabelMap, Paintable):
         old, separation = {self._cut.names[label - 1] for label in labels}, self._cuts.separation
         points = [seed._replace(name=name) if seed.name in old else seed for seed in self.seeds.points]
         painted = tuple(paint._replace(name=name) if paint.name in old else paint for paint in self.seeds.painted)
-        own = np.flatnonzero(np.isin(self._cut.labels[: len(separation.graph.sums)], labels))
-        by_mass = own[
-            np.argsort(-separation.graph.sums[own, MASS] * (separation.graph.labelled[own] > 0), kind="stable")
-        ]
-        present, first = np.unique(self._cut.labels[by_mass], return_index=True)
-        heaviest = by_mass[first[present.searchsorted([k for k in labels if self._cut.names[k - 1] is None])]]
+        sums, owners = separation.graph.sums, self._cut.labels[: len(separation.graph.sums)]
+        own = np.flatnonzero(np.isin(owners, [k for k in labels if self._cut.names[k - 1] is None]))
+        own = own[np.argsort(-sums[own, MASS] * (separation.graph.labelled[own] > 0), kind="stable")]
+        heaviest = own[np.unique(owners[own], return_index=True)[1]]
         points += [Seed(name, _as_point(at)) for at in self.grid.to_points(separation.basins.peaks[heaviest])]
         return self.with_seeds(replace(self.seeds, points=tuple(points), painted=painted, notes=()))
 

@@ -2,6 +2,7 @@ import json
 import shutil
 from pathlib import Path
 
+import nrrd
 import numpy as np
 import pandas as pd
 import pytest
@@ -53,6 +54,20 @@ def test_options_for_surfaces():
     run("measure", "a.seg.nrrd", "--triangles", "300", "--smoothing", "0.5", "--cavities", "-o", "m.stl")
     assert [250 < pv.read(path).n_cells <= 300 for path in Path("m.stl").iterdir()] == [True] * 3
     assert "is for surfaces" in run("measure", "a.seg.nrrd", "--cavities", "-o", "t.csv", status=2).output
+
+
+def test_the_files_colours_are_kept(beads):
+    beads.colours = np.array([[0, 0, 0], [255, 0, 0], [0, 255, 0], [0, 0, 255]], np.uint8)
+    beads.save("b.seg.nrrd")
+    run("measure", "b.seg.nrrd", "-o", "t.csv")
+    assert pd.read_csv("t.csv")["colour"].tolist() == ["#ff0000", "#00ff00", "#0000ff"]
+
+
+def test_overlapping_layers_are_named():
+    layers, keys = np.ones((2, 122, 40, 40), np.uint8), {"Segment0_Name": "bone", "Segment1_Name": "lesion"}
+    layers[1, 9:], keys["kinds"] = 0, ["list", "domain", "domain", "domain"]
+    nrrd.write("b.seg.nrrd", layers, keys)
+    assert "Where they overlap" in run("measure", "b.seg.nrrd", "--spacing", "1").output
 
 
 def test_neither_input_is_replaced():

@@ -50,6 +50,30 @@ def test_a_contact_has_its_place_and_its_normal_on_a_turned_grid():
     assert [contact[f"normal_{axis}"] for axis in "xyz"] == approx((b - a) / np.linalg.norm(b - a), abs=0.08)
 
 
+@pytest.mark.parametrize("radius", [4, 10])
+@pytest.mark.parametrize(("gap", "contacts"), [(0, 1), (0.5, 0)])
+def test_hard_balls_touch_at_a_point(radius, gap, contacts):
+    pair = scanned(lambda u, v, w: [norm(u + s * (radius + gap / 2), v, w) - radius for s in (1, -1)], 48, SHARP, TURN)
+    assert len(areas := pair.contacts()["area"]) == contacts and (areas < 4).all()
+
+
+def test_a_flanged_part_is_narrowest_along_its_axis():
+    def part(u, v, w):
+        return [np.minimum(both(norm(v, w) - 14, abs(u) - 21), both(norm(v, w) - 23, abs(u + 14) - 5))]
+
+    assert scanned(part, 66, SHARP, TURN).table()["width"][0] == approx(42, abs=0.8)
+
+
+def test_a_lesion_drawn_in_the_marrow_touches_its_bone_all_round():
+    radii = norm(*np.indices((56,) * 3) - 27.3)
+    scan = ndimage.gaussian_filter(np.digitize(radii, [21.5, 24]).choose([190.0, 1040, 40]), 0.7)
+    scan += np.random.default_rng(0).normal(0, 25, scan.shape)
+    table = LabelMap(
+        np.digitize(radii, [8, 24]).choose([2, 1, 0]), grid := Grid(scan.shape), Volume(scan, grid)
+    ).table()
+    assert table["contact_area"] == approx(4 * np.pi * 64, rel=0.15) and table["joint_space"][0] == {2: 0}
+
+
 def test_an_insert_of_another_material_touches_all_round():
     radii = norm(*np.indices((50,) * 3) - 24.3)
     labels = np.digitize(radii, [10, 20]).choose([2, 1, 0]).astype(np.uint8)

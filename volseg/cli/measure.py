@@ -41,7 +41,7 @@ def measure(labels: tuple[str, ...], **options: Any) -> None:
 
 def _open(job: Job, outputs: list[str]) -> LabelMap:
     from volseg.io.inputs.source import Request
-    from volseg.io.scans import open_scan, read_labels, respaced
+    from volseg.io.scans import UNKNOWN_SPACING, open_scan, read_labels, respaced
     from volseg.io.staging import copied, staged
     from volseg.io.unread import Unread
     from volseg.labelmap import LabelMap, coloured
@@ -60,7 +60,7 @@ def _open(job: Job, outputs: list[str]) -> LabelMap:
                 options["scratch"] or options["scheduler"] or not memory.suits(grid.shape, source.dtype.itemsize, False)
             )
             in_parts = large and source.dtype.kind == "u" and not source.grid.difference(grid)
-            notes = () if volume or options["spacing"] else source.notes
+            notes = [note for note in source.notes if note != UNKNOWN_SPACING or not (volume or options["spacing"])]
         labels = Unread(job.path, request, grid.shape, source.dtype) if in_parts else read_labels(job.path, volume)[0]
     for note in notes:
         say(note, options)

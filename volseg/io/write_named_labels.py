@@ -20,7 +20,7 @@ def write_slicer(labelmap: LabelMap, path: Path) -> None:
     ]
     shares, moments = [f"{channel / 255:.6g}" for channel in range(256)], labelmap.measures.moments
     indices = list(map(str, range(max(labelmap.grid.shape))))
-    colours = labelmap.colours[labelmap.measures.voxels.numbers].T.tolist()
+    colours = labelmap.colours[labelmap.numbers].T.tolist()
     rows = zip(labelmap.structures, *colours, *moments.low.T.tolist(), *moments.high.T.tolist(), strict=True)
     for number, (structure, r, g, b, z0, y0, x0, z1, y1, x1) in enumerate(rows):
         key, label, name = f"Segment{number}_", str(structure.label), one_line(structure.name).replace("\\", "\\\\")

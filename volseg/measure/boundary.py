@@ -30,10 +30,10 @@ def surface_areas(voxels: Voxels, workspace: Workspace) -> np.ndarray:
     return Keyed.joined(workspace.map("Measuring areas", partial(_areas, voxels), tiles(voxels.grid.shape))).values
 
 
-def contacts(voxels: Voxels, levels: Levels, workspace: Workspace) -> Contacts:
+def contacts(voxels: Voxels, levels: Levels, volumes: np.ndarray, workspace: Workspace) -> Contacts:
     parts = workspace.map("Finding contacts", partial(_contacts, voxels, levels), tiles(voxels.grid.shape))
     dips, rims = map(Keyed.joined, zip(*parts, strict=True))
-    return find_contacts(dips, rims, levels)
+    return find_contacts(dips, rims, levels, volumes, voxels.grid.steps)
 
 
 def facing_gaps(voxels: Voxels, levels: Levels, workspace: Workspace) -> Keyed:

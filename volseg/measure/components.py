@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -51,3 +51,15 @@ def join_pieces(seams: Sequence[Seams], shape: Sequence[int]) -> tuple[list[np.n
     ends = np.concatenate(links, axis=1)
     _, components = connected_components(sparse.coo_array((np.ones(ends.shape[1]), ends), (starts[-1],) * 2), False)
     return np.split(components, starts[1:-1]), np.bincount(components, np.concatenate([s.unseen for s in seams])) > 0
+
+
+def dilated(axes: Iterable[int], values: np.ndarray) -> np.ndarray:
+    """The greatest value within a step along each of these axes in turn. `values` is overwritten.
+
+    SciPy's filters take several times as long.
+    """
+    for axis in axes:
+        along = values.swapaxes(0, axis)
+        np.maximum(along[1:], along[:-1], out=along[1:])
+        np.maximum(along[:-1], along[1:], out=along[:-1])
+    return values

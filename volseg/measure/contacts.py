@@ -29,6 +29,8 @@ STRAY = 0.1
 RESOLVED, CARTILAGE = 2.0, 2.5
 """Voxels that a joint must span for its dip to show everywhere between two thin cortices; and the millimetres to which
 even a wide joint narrows where it bears load."""
+GRAZE, NOISY = 0.2, 3.0
+"""A gap of so many voxels is a contact at a point; a dip of so many spreads of the noise is none."""
 FLAT = 0.09
 """A smaller dip is noise, and no gap."""
 
@@ -81,13 +83,20 @@ def touching(
     return histogram(keys, dips, faces.areas / 2, RIM[0]), Keyed.of(keys, sums)
 
 
-def find_contacts(dips: Keyed, rims: Keyed, levels: Levels) -> Contacts:
-    steepness, rim_faces, weights = rims.values[:, :3].T
+def find_contacts(dips: Keyed, rims: Keyed, levels: Levels, volumes: np.ndarray, steps: np.ndarray) -> Contacts:
+    (steepness, rim_faces, weights), ends = rims.values[:, :3].T, np.array(pairs_of(rims.keys))
     limits = np.interp(np.nan_to_num(steepness / np.maximum(rim_faces, 1) / levels.slope), *WEDGES)
+    limits = np.fmax(limits, (NOISY * np.fmax(*levels.noise[ends])).clip(max=WEDGES[1][1]))
+    # Round grains that touch at a point dip there too: blur mixes in the gap that opens round it.
+    bends = (steps.min() / np.cbrt(3 / (4 * np.pi) * volumes[ends - 1])).sum(axis=0)
+    grazes = np.minimum(levels.slope * (GRAZE + levels.blur**2 * bends), RIM[1])
     keys, depths, areas = bins_of(dips)
     pairs = np.searchsorted(rims.keys, keys)
-    shared, areas = (np.bincount(pairs, each, len(limits)) for each in (areas, areas * (depths <= limits[pairs])))
-    bones = levels.shelled[np.array(pairs_of(rims.keys))].all(axis=0)
+    shared, areas, points = (
+        np.bincount(pairs, areas * (depths <= most[pairs]), len(limits)) for most in (limits + 1, limits, grazes)
+    )
+    areas = np.maximum(areas, np.minimum(points, steps.min() ** 2))
+    bones = levels.shelled[ends].all(axis=0)
     found, normals = areas > STRAY * shared * bones, rims.values[:, 6:9]
     normals = normals / np.maximum(np.linalg.norm(normals, axis=1, keepdims=True), 1e-300)
     means = rims.values[found] / weights[found, None]

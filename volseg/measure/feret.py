@@ -23,8 +23,8 @@ FLAT = 0.5
 THIN = (0.85, 0.95)
 """Shares of the contrast. A wall that reaches less ends at half of its own level, from which blur takes nothing."""
 ACROSS, ALONG, MISSED = 96, 16, 0.01
-"""Directions that gather round a structure's shortest axis, and round its longest. They miss about this share of a
-width that lies between them."""
+"""Directions that gather round a structure's shortest axis, and round its longest, with the axes themselves. They miss
+about this share of a width that lies between them."""
 DIRECTIONS = ACROSS + ALONG
 
 
@@ -34,7 +34,9 @@ def _spiral(count: int) -> np.ndarray:
     return np.array([heights, *np.sqrt(1 - heights**2) * [np.cos(turns), np.sin(turns)]])
 
 
-_SPIRALS = np.block([[_spiral(ACROSS), np.zeros((3, ALONG))], [np.zeros((3, ACROSS)), _spiral(ALONG)[::-1]]])
+_SPIRALS = np.block(
+    [[_spiral(ACROSS), np.zeros((3, ALONG))], [np.zeros((3, ACROSS)), _spiral(ALONG - 3)[::-1], np.eye(3)]]
+)
 _SPIRALS = _SPIRALS.astype(np.float32)
 _TRIALS = _spiral(ACROSS).T[np.arange(60) * 37 % ACROSS] * 0.25 * (-0.93) ** np.arange(60)[:, None]
 """Ever smaller turns, each way in turn, by which the narrowest direction is sought."""

@@ -69,8 +69,8 @@ class Keyed(NamedTuple):
 
 
 def histogram(keys: np.ndarray, values: np.ndarray, weights: np.ndarray, fine: float) -> Keyed:
-    """For each key, weighted values of 0 or more. Below `fine`, bins get no narrower."""
-    bins = (BINS_PER_FOLD * np.log1p(values / fine)).astype(np.int64)
+    """For each key, weighted values of 0 or more. Below `fine`, bins get no narrower, and 0 has its own."""
+    bins = np.ceil(BINS_PER_FOLD * np.log1p(values / fine)).astype(np.int64)
     return Keyed.of(keys.astype(np.int64) << BIN_BITS | bins, np.column_stack([weights, weights * values]))
 
 

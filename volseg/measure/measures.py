@@ -27,7 +27,6 @@ class Measures:
 
     def __init__(self, labelmap: LabelMap) -> None:
         self.voxels, self.workspace, self.grid = Voxels.of(labelmap), labelmap.workspace, labelmap.grid
-        self.rows = np.arange(len(labelmap)) + 1
         self.sizes = np.array([s.voxels for s in labelmap.structures], np.int64)
         self.volumes = self.sizes * self.grid.voxel_volume
 
@@ -49,9 +48,8 @@ class Measures:
 
     @cached_property
     def levels(self) -> Levels:
-        kinds = np.arange(len(self.sizes) + 1)
-        if (self.sizes < SMALL).sum() > MANY and self.voxels.scan is not None:
-            kinds = alike(self.sizes, *self.intensities[::2])
+        many = (self.sizes < SMALL).sum() > MANY and self.voxels.scan is not None
+        kinds = alike(self.sizes, *self.intensities[::2]) if many else np.arange(len(self.sizes) + 1)
         return find_levels(self.voxels, kinds, self.workspace)
 
     @cached_property
@@ -77,7 +75,7 @@ class Measures:
 
     @cached_property
     def _undipped(self) -> Contacts:
-        return boundary.contacts(self.voxels, self.levels, self.workspace)
+        return boundary.contacts(self.voxels, self.levels, self.volumes, self.workspace)
 
     @cached_property
     def _hidden_joints(self) -> np.ndarray:

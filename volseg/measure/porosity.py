@@ -11,7 +11,7 @@ from scipy import ndimage
 
 from volseg.core.volume import Box
 from volseg.features.envelope import Envelope, find_envelope
-from volseg.measure.components import Seams, join_pieces, seams_of
+from volseg.measure.components import Seams, dilated, join_pieces, seams_of
 from volseg.measure.voxels import THICK, UNSEEN, Voxels
 from volseg.workspace.blocks import Store, Workspace, grown, read, tiles, within
 
@@ -109,7 +109,7 @@ def _count(phases: Phases, interior: Envelope, box: Box) -> tuple[Seams, np.ndar
     inner = interior.inside(box) & seen
     sums[0] = np.bincount((2 * pieces[core] + inner)[~solid], minlength=2 * count + 2)
     if interior.porous and len(phases.names) == 2 and phases.voxels.scan is not None:
-        spread = partial(_spread, np.repeat(range(3), np.where(phases.voxels.grid.aspect < THICK, BAND, 1)))
+        spread = partial(dilated, np.repeat(range(3), np.where(phases.voxels.grid.aspect < THICK, BAND, 1)))
         grey, nearest = phases.voxels.grey(box), np.where(pieces > 0, pieces, spread(pieces * (values == 0)))[core]
         band = (nearest > 0) & spread(values > 0)[core] & seen
         rows, flat = (2 * nearest + inner)[band], inner & ~band
@@ -117,12 +117,3 @@ def _count(phases: Phases, interior: Envelope, box: Box) -> tuple[Seams, np.ndar
         plateaus[:] = [np.bincount(solid[flat], grey[flat].astype(float) ** power, 2) for power in range(3)]
     solids = np.r_[np.bincount(values[core][solid], minlength=len(phases.names))[1:], (solid & inner).sum()]
     return seams_of(pieces, core, values == UNSEEN), sums.reshape(4, -1, 2), solids, plateaus
-
-
-def _spread(axes: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """The greatest value within a step along each of these axes in turn. `values` is overwritten."""
-    for axis in axes:
-        along = values.swapaxes(0, axis)
-        np.maximum(along[1:], along[:-1], out=along[1:])
-        np.maximum(along[:-1], along[1:], out=along[:-1])
-    return values

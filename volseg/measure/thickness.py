@@ -17,21 +17,8 @@ from volseg.measure.keyed import Keyed, bins_of, histogram, quantiles
 from volseg.measure.levels import Levels
 from volseg.measure.rays import PROFILE, Rays
 from volseg.measure.voxels import UNSEEN, Voxels
-from volseg.workspace.blocks import (
-    BLOCK,
-    Store,
-    Workspace,
-    bounds,
-    corner,
-    extent,
-    grown,
-    overlap,
-    read,
-    repeat_edges,
-    tiles,
-    whole,
-    within,
-)
+from volseg.workspace import blocks
+from volseg.workspace.blocks import BLOCK, Store, Workspace, corner, extent, grown, overlap, read, tiles, whole, within
 from volseg.workspace.parallel import kernel
 
 PERCENTILES = (0.05, 0.5, 0.95)
@@ -88,20 +75,17 @@ def _fit(
     near = grown(box, 1 + np.floor(shallow / aspect).astype(int) * (squares is None))
     labels, core = voxels.structures(near), np.array([[s.start, s.stop] for s in within(box, near)])
     if squares is None:
-        repeat_edges(labels, within(overlap(near, whole(voxels.grid.shape)), near))
+        blocks.repeat_edges(labels, within(overlap(near, whole(voxels.grid.shape)), near))
     inner = shallow_squares(labels, aspect, shallow) if squares is None else read(squares, near)
     if squares is None and inner[within(grown(box, 1), near)].max() > shallow**2:
         return None
     ridge = _thinned(_ridge(inner, labels, core, aspect), inner.ravel(), labels.ravel(), aspect)
-    centres, owners, radii = (
-        ridge[:, 1:] + corner(near),
-        labels.take(ridge[:, 0]),
-        inner.take(ridge[:, 0]).astype(float) ** 0.5,
-    )
+    centres, owners = ridge[:, 1:] + corner(near), labels.take(ridge[:, 0])
+    radii = np.sqrt(inner.take(ridge[:, 0]), dtype=float)
     widths, small = 2 * radii, radii <= LARGEST_MEASURED
     if small.any():
         reach = _beyond(radii[small].max(), aspect.max()) + (PROFILE - 1) * aspect.max()
-        wide = grown(bounds(centres[small]), np.ceil(reach / aspect).astype(int) + 1)
+        wide = grown(blocks.bounds(centres[small]), np.ceil(reach / aspect).astype(int) + 1)
         found = voxels.structures(wide), voxels.grey(wide), centres[small] - corner(wide), radii[small]
         widths[small] = _across(*found, aspect, levels)
     stored, halves = radii <= shallow * aspect.max() ** 0.5, np.zeros((*extent(box), 2), np.float16)
@@ -157,8 +141,8 @@ def _ridge(squares: np.ndarray, labels: np.ndarray, core: np.ndarray, aspect: np
     """The voxels of a box whose ball lies not mostly within that of a neighbour: the flat index, z, y and x."""
     found, count = np.empty((labels.size, 4), np.int32), 0
     ridge, flat, owners = np.empty(core[2, 1] - core[2, 0], np.int32), squares.ravel(), labels.ravel()
-    jumps, rises = (squares[0].size, squares.shape[2], np.int64(1)), np.float32(0.4) * aspect.astype(np.float32)
-    z_rise, y_rise, x_rise = rises
+    jumps = squares[0].size, squares.shape[2], np.int64(1)
+    rises = np.float32(0.4 * aspect[0]), np.float32(0.4 * aspect[1]), np.float32(0.4 * aspect[2])
     for z in range(core[0, 0], core[0, 1]):
         for y in range(core[1, 0], core[1, 1]):
             start = z * jumps[0] + y * jumps[1] + core[2, 0]
@@ -167,7 +151,7 @@ def _ridge(squares: np.ndarray, labels: np.ndarray, core: np.ndarray, aspect: np
                 lies = (here > 0) & (here < np.inf)
                 for axis in range(3):
                     for sign in (-1, 1):
-                        beside, most = np.uint64(start + x + sign * jumps[axis]), here + (z_rise, y_rise, x_rise)[axis]
+                        beside, most = np.uint64(start + x + sign * jumps[axis]), here + rises[axis]
                         lies &= (owners[beside] != label) | (flat[beside] < most * most)
                 ridge[x] = lies
             length = np.uint64(0)

@@ -15,7 +15,7 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 from volseg.core.volume import Box
-from volseg.measure.components import Seams, join_pieces, seams_of
+from volseg.measure.components import Seams, dilated, join_pieces, seams_of
 from volseg.measure.faces import find_faces
 from volseg.measure.keyed import PAIR_BITS, Keyed, pairs_of
 from volseg.measure.levels import Levels
@@ -122,13 +122,11 @@ def _pockets(voxels: Voxels, levels: Levels, box: Box) -> tuple[Box, np.ndarray,
 def _near_a_surface(labels: np.ndarray) -> np.ndarray:
     """Within two voxels or so of another label, where blur alone makes a dip."""
     near = np.zeros(labels.shape, bool)
-    for grow in (False, True):
-        for axis in range(3):
-            along, values = near.swapaxes(0, axis), (near if grow else labels).swapaxes(0, axis)
-            changes = values[1:] != values[:-1]
-            along[1:] |= changes
-            along[:-1] |= changes
-    return near
+    for axis in range(3):
+        along, changes = near.swapaxes(0, axis), np.diff(labels.swapaxes(0, axis), axis=0) != 0
+        along[1:] |= changes
+        along[:-1] |= changes
+    return dilated(range(3), near)
 
 
 def _survey(voxels: Voxels, levels: Levels, box: Box) -> tuple[Seams, Keyed, Keyed, tuple[np.ndarray, np.ndarray]]:

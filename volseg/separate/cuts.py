@@ -67,12 +67,9 @@ class Cuts:
             number = {name: k for k, name in enumerate(self.names)}
             basin_names = self._obey(before, seeds.voxels(separation.grid), np.array([number[s.name] for s in points]))
         else:
-            self.separation, graph, basin_names = (
-                separation,
-                separation.graph,
-                np.full(len(separation.graph.sums), UNNAMED),
-            )
-            self.hierarchy = self._arrange(graph, basin_names) if separation.joinable else unjoined(graph)
+            self.separation, graph = separation, separation.graph
+            basin_names = np.full(len(graph.sums), UNNAMED)
+            self.hierarchy = (self._arrange if separation.joinable else unjoined)(graph, basin_names)
             self._rejoined = Rejoined([], separation, self.hierarchy, basin_names)
         self.separation = separation = self._rejoined.separation
 

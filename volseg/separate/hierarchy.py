@@ -122,9 +122,9 @@ def kept_apart(links: np.ndarray, heights: np.ndarray, names: np.ndarray) -> Mer
     return MergeTree.from_links(len(names), pairs[rows], heights[rows])
 
 
-def unjoined(graph: Graph, names: np.ndarray | None = None) -> Hierarchy:
+def unjoined(graph: Graph, names: np.ndarray) -> Hierarchy:
     """The one level of a partition that is no tree: only seeds join its parts."""
-    tree = join(graph.pairs[:0], graph.links[:0], graph.sums, NECK, names)
+    tree = kept_apart(graph.pairs[:0], np.zeros(0), names)
     return Hierarchy(tree, np.arange(tree.leaves) * (graph.sums[:, VOXELS] > 0), np.zeros(0), tree)
 
 

@@ -29,6 +29,7 @@ PACKINGS: dict[str, Packing] = {"raw": None, "gz": "deflate", "gzip": "deflate",
 _VECTORS = {name.replace(" ", ""): name for name in ("space directions", "space origin", "space units")}
 _SPATIAL_KINDS = ("domain", "space", "???", "none")
 _USED = ("type", "dimension", "sizes", "endian", "encoding", "space", "kinds", "units", "lineskip", "byteskip")
+OVERLAP = "Its segments lie in several layers. Where they overlap, the earlier is measured without the later's voxels."
 Segment = tuple[int, int, str]
 """Its layer, value and name."""
 
@@ -48,7 +49,7 @@ def open_file(path: Path, request: Request) -> Source:
         values = [value for _, value, _ in segments]
         labels = values if len(set(values)) == len(values) else list(range(1, len(values) + 1))
         source = block.source("NRRD", path, request.frame, spatial, partial(_flattened, segments, labels))
-        source = replace(source, dtype=np.min_scalar_type(max(labels)))
+        source = replace(source, dtype=np.min_scalar_type(max(labels))).noting(*[OVERLAP] * request.labels)
     else:
         labels = [value for _, value, _ in segments]
         source = block.source("NRRD", path, request.frame, spatial, grey_of if "color" in kinds[0] else None)
