@@ -3,6 +3,7 @@
     VOLSEG_DATA=... python benchmarks/ablation.py [CASE ...]
 
 A case is a labelled scan, or a phantom and its seed. The scans and the scoring script lie in $VOLSEG_DATA.
+`map` is a network's map of cells, given as `--probability`.
 """
 
 import argparse
@@ -14,13 +15,15 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
+from scipy import ndimage
+from scipy.spatial import KDTree
 from volseg_samples import fibres
 
 import volseg
 from volseg.separate import hierarchy, similarity
 from volseg.separate.cuts import Cuts
 
-CASES = ("engine", "beads:11", "grains:11", "assembly:11", "fibres:11", "knee_a", "feet", "knee_mri")
+CASES = ("engine", "beads:11", "grains:11", "assembly:11", "fibres:11", "map:11", "knee_a", "feet", "knee_mri")
 CONSTANTS = np.arange(0, 3.1, 0.5)
 
 
@@ -46,9 +49,21 @@ def constant_similarity():
         yield
 
 
-def ablated(scan, quality):
+def map_of_cells(seed, side=96):
+    """The probabilities and labels of a ball of cells, between which the map only dips to 0.6, over about 5 voxels."""
+    random, places = np.random.default_rng(seed), np.moveaxis(np.indices((side,) * 3), 0, -1) - side / 2
+    centres = 22 * (np.argwhere(np.ones((5, 5, 5))) - 2 + random.uniform(-0.3, 0.3, (125, 3)))
+    centres = centres[np.linalg.norm(centres, axis=1) < 38]
+    distances, cells = KDTree(centres).query(places, 2)
+    to_wall = np.diff(distances**2)[..., 0] / (2 * np.linalg.norm(np.diff(centres[cells], axis=-2)[..., 0, :], axis=-1))
+    inside = np.linalg.norm(places, axis=-1) < 45
+    chance = ndimage.gaussian_filter(inside * (1 - 0.4 * np.exp(-(to_wall**2) / 8)), 0.7)
+    return (chance + random.normal(0, 0.03, chance.shape)).clip(0, 1), (cells[..., 0] + 1) * inside
+
+
+def ablated(scan, quality, **options):
     """The quality of one scan under each change, and at each constant cut."""
-    full = volseg.segment(scan)
+    full = volseg.segment(scan, **options)
     separation, row = full._cuts.separation, {"volseg": quality(full.labels)}
     evidence = separation.scope.evidence
     changes = {
@@ -83,8 +98,14 @@ def main():
 
     rows, constants = [], []
     for case in cases:
-        if case.startswith("fibres:"):
-            phantom = fibres.simulate(int(case.partition(":")[2]))
+        (kind, _, seed), options = case.partition(":"), {}
+        if kind == "map":
+            options["probability"], labels = map_of_cells(int(seed))
+            scan, reference = (
+                volseg.Volume(each, volseg.Grid(labels.shape)) for each in (options["probability"], labels)
+            )
+        elif kind == "fibres":
+            phantom = fibres.simulate(int(seed))
             scan, reference = phantom.volume, volseg.Volume(phantom.labels, phantom.grid)
         else:
             scan, reference = map(volseg.load, files(case, data / "scans"))
@@ -92,7 +113,7 @@ def main():
         def quality(labels, truth=reference.array, strays_count=not case.startswith(PARTLY_LABELLED)):  # noqa: B008
             return score(truth, labels.astype("i4"), strays_count).quality
 
-        row, at_constants = ablated(scan, quality)
+        row, at_constants = ablated(scan, quality, **options)
         rows.append(row)
         constants.append(at_constants)
         print(case, *row.values(), "|", *at_constants, file=sys.stderr, flush=True)

@@ -70,6 +70,20 @@ def test_a_tube_is_no_structure_and_holds_the_only_pores(wall, thickness, lean, 
     assert _segment(scan, intensity=(35, 200)).labels[beyond].any()
 
 
+SQUARE = np.maximum(abs(0.8 * Y + 0.6 * X - 89), abs(0.8 * X - 0.6 * Y - 12)) - 36 + 0 * Z
+WRAPPING = RADIUS - 50 - 3 * np.sin(5 * np.arctan2(Y - 63.5, X - 63.5) + Z / 30)
+
+
+@pytest.mark.parametrize("beyond", [SQUARE, WRAPPING], ids=["cell", "wrapping"])
+def test_a_holder_that_is_not_round_is_left_out_round_a_pack_and_a_housing_is_kept(beyond, scanned):
+    beads = (beyond < 0) & ((Z % 13 - 6) ** 2 + (Y % 13 - 6) ** 2 + (X % 13 - 6) ** 2 < 6.6**2)
+    wall = 20 + 45 * ((beyond >= 0) & (beyond < 4))
+    result = _segment(scanned(wall + 100 * beads))
+    assert (result.labels[beyond > 2] > 0).mean() < 0.001 and (result.labels[beads] > 0).mean() > 0.9
+    assert result.summary()["porosity"] == pytest.approx(1 - beads[beyond < 0].mean(), abs=0.04)
+    assert not _said(_segment(scanned(wall + 100 * (RADIUS < 12))), "tube")
+
+
 def test_a_tube_that_is_the_specimen_or_a_can_is_kept(scanned):
     empty, can = _pack_in_a_tube(100, 4, 0, beads=False)[0], _pack_in_a_tube(250, 3, 0)[0]
     ribbed = np.maximum(empty, 120 * ((abs(X - 66) < 2) & (abs(Y - 60) < 49)))

@@ -156,7 +156,9 @@ def test_a_scrap_between_two_names_does_not_join_them_at_a_coarser_level():
 
     # The small basin lies mostly against the first, but is more alike to the second.
     sums = np.array([np.zeros(COLUMNS), basin(9000, 0), basin(90, 10), basin(9000, 20)])
-    graph = Graph(sums, np.zeros((4, 6)), np.array([[1, 2], [2, 3]]), np.array([[0.3, 0, 50], [1.0, 0, 10]]))
+    graph = Graph(
+        sums, np.zeros((4, 6)), np.array([[1, 2], [2, 3]]), np.array([[0.3, 0, 50, 0, 0], [1.0, 0, 10, 0, 0]])
+    )
     materials, volume = [Material("air", 0), Material("solid", 100)], SimpleNamespace(grid=volseg.Grid((9, 9, 9)))
     scope = Scope(SimpleNamespace(volume=volume, materials=materials, prior=Prior(splinter=0.05)), (1,))
     tree = arrange(graph, scope, 30, np.array([-1, 1, -1, 2]), np.ones(4)).tree

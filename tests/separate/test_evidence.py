@@ -54,6 +54,13 @@ def test_a_map_in_percent_is_refused(cells):
         volseg.segment(cells[0], probability=100 * cells[1])
 
 
+def test_a_wide_dip_in_the_probability_parts_what_has_no_crease_and_no_neck():
+    places = abs(np.indices((72, 72, 72)) - 35.5)
+    chance = (places.max(axis=0) < 33) * (1 - 0.42 * np.exp(-(abs(places - 11).min(axis=0) ** 2) / 10))
+    assert len(volseg.segment(chance, spacing=1, probability=chance, weights=(2, 1, 1))) == 27
+    assert len(volseg.segment(chance, spacing=1, probability=chance, weights=(0, 1, 1))) == 1
+
+
 def test_a_map_in_a_file_gives_the_same_on_disk(cells, tmp_path):
     import tifffile
 

@@ -15,8 +15,13 @@ SWELLING = 2.6
 """And by so many for each e-fold by which their ellipsoid outgrows the two of their own. In line, it does not."""
 WIDE_CONTACT = 0.7
 """A contact wider than the section counts for this much less: tows and plates lie face to face."""
+BLURRED = 0.3
+"""The variance of one voxel of an oriented body."""
 BENT = 0.7
 """However they are bent, they join at most so many levels after the contact that goes straight ahead would."""
+SPRAWLING, CREASE = 0.7, 1.3
+"""Two bodies cannot touch without a crease, but a network has smooth necks of every width. So a body of less solidity
+than the first number joins at the latest at so many levels for each e-fold by which creases lower the purity."""
 
 
 @kernel
@@ -29,30 +34,47 @@ def meeting_time(a: np.ndarray, b: np.ndarray, link: np.ndarray) -> float:
 def neck(a: np.ndarray, b: np.ndarray, link: np.ndarray) -> float:
     """Log of the thinner body's section over the contact: about 0 or less inside one body, far more at a neck.
 
-    A body's sums are its mass, its moments z, y, x, zz, yy, xx, zy, zx, yx, and its size in specks. If any are
-    oriented, the six sums of its direction's square and their sureness follow, and link 1 is what goes straight ahead.
+    A body's sums are its mass, its moments z, y, x, zz, yy, xx, zy, zx, yx, its size in specks, and its volume with
+    the same moments. If any are oriented, the six sums of its direction's square and their sureness follow. A link's
+    are its weight, what goes straight ahead, its area, and its purity over that area, or 0 if any neck may part.
     """
     z, y, x = a[1] / a[0] - b[1] / b[0], a[2] / a[0] - b[2] / b[0], a[3] / a[0] - b[3] / b[0]
     section = min(_section(a, z, y, x), _section(b, z, y, x))
     level = np.log(section / link[0])
-    if len(a) > 11 and min(a[17], b[17]) > 0:
+    if len(a) > 21 and min(a[27], b[27]) > 0:
         level = min(_oriented_neck(a, b, z, y, x, link[0]), BENT + max(np.log(section / link[1]), 0.0))
+    elif level > 0 and link[3] > 0 and min(solidity(a[11:]), solidity(b[11:])) < SPRAWLING:
+        level = min(level, CREASE * np.log(link[2] / link[3]))
     return level - SPECKS_FIRST if min(a[10], b[10]) < 1 else level
+
+
+@kernel
+def solidity(shape: np.ndarray) -> float:
+    """A volume over that of the ellipsoid with its moments: 1 for a ball, 0.9 for a cube and 0.2 for a network."""
+    return shape[0] / (4 / 3 * np.pi * 5**1.5 * _ellipsoid(_covariance(shape, shape, 1 / 12)))
+
+
+@kernel
+def solidities(shapes: np.ndarray) -> np.ndarray:
+    found = np.zeros(len(shapes))
+    for row in np.flatnonzero(shapes[:, 0]):
+        found[row] = solidity(shapes[row])
+    return found
 
 
 @kernel
 def _oriented_neck(a: np.ndarray, b: np.ndarray, z: float, y: float, x: float, link: float) -> float:
     """Long bodies may lie side by side wherever their centres are, so sections are taken in the plane that parts them
     best, which is Fisher's discriminant."""
-    p, q = _covariance(a, a), _covariance(b, b)
+    p, q = _covariance(a, a, BLURRED), _covariance(b, b, BLURRED)
     z, y, x = _adjugate((p[0] + q[0], p[1] + q[1], p[2] + q[2], p[3] + q[3], p[4] + q[4], p[5] + q[5]), z, y, x)
     level = np.log(min(_section(a, z, y, x), _section(b, z, y, x)) / link)
 
-    weight_a, weight_b, squared_sine = a[11] + a[12] + a[13] + 1e-9, b[11] + b[12] + b[13] + 1e-9, 0.0
-    for k in range(11, 17):
-        squared_sine += (a[k] / weight_a - b[k] / weight_b) ** 2 * (0.5 if k < 14 else 1.0)
-    turn = np.log(1 + squared_sine / (SAME_WAY + UNSURE / a[17] + UNSURE / b[17]))
-    swelling = np.log(_ellipsoid(_covariance(a, b)) / (_ellipsoid(p) + _ellipsoid(q)))
+    weight_a, weight_b, squared_sine = a[21] + a[22] + a[23] + 1e-9, b[21] + b[22] + b[23] + 1e-9, 0.0
+    for k in range(21, 27):
+        squared_sine += (a[k] / weight_a - b[k] / weight_b) ** 2 * (0.5 if k < 24 else 1.0)
+    turn = np.log(1 + squared_sine / (SAME_WAY + UNSURE / a[27] + UNSURE / b[27]))
+    swelling = np.log(_ellipsoid(_covariance(a, b, BLURRED)) / (_ellipsoid(p) + _ellipsoid(q)))
     return max(level, WIDE_CONTACT * level) + TURN * turn + SWELLING * swelling
 
 
@@ -63,9 +85,9 @@ def _ellipsoid(covariance: tuple[float, ...]) -> float:
 
 
 @kernel
-def _covariance(a: np.ndarray, b: np.ndarray) -> tuple[float, ...]:
-    """Of two bodies as one, or of one that is given twice. A voxel's own keeps it from being singular."""
-    per_mass, own = 1 / (a[0] + b[0]), 0.3
+def _covariance(a: np.ndarray, b: np.ndarray, own: float) -> tuple[float, ...]:
+    """Of two bodies as one, or of one that is given twice. A voxel's `own` keeps it from being singular."""
+    per_mass = 1 / (a[0] + b[0])
     z, y, x = (a[1] + b[1]) * per_mass, (a[2] + b[2]) * per_mass, (a[3] + b[3]) * per_mass
     zz, yy, xx = (a[4] + b[4]) * per_mass - z * z, (a[5] + b[5]) * per_mass - y * y, (a[6] + b[6]) * per_mass - x * x
     zy, zx, yx = (a[7] + b[7]) * per_mass - z * y, (a[8] + b[8]) * per_mass - z * x, (a[9] + b[9]) * per_mass - y * x

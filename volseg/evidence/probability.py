@@ -11,6 +11,7 @@ from volseg.core.errors import VolsegError
 from volseg.core.volume import Box, Volume
 from volseg.evidence.even.materials import EvenMaterials
 from volseg.evidence.protocol import Cues, Material
+from volseg.features.samples import smoothed
 from volseg.workspace.blocks import Store, Workspace, read, tiles
 
 CERTAINTIES = (1, 255, 65535)
@@ -41,7 +42,9 @@ class ProbabilityMap:
         self.prior = replace(self._map.prior, contrast=np.inf)
 
     def cues(self, box: Box, wanted: tuple[int, ...]) -> Cues:
-        return self._map.cues(box, wanted)
+        share = smoothed(self._map.volume, box) / np.float32(self._map.levels[1])
+        material, _, nearness = self._map.cues(box, wanted)
+        return Cues(material, np.where(material, share, 1 - share), nearness)
 
 
 def _sums(probability: Store, scan: Store, box: Box) -> list[float]:

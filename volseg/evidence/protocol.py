@@ -58,6 +58,8 @@ class Bodies(NamedTuple):
         probability of a pore is the share of it that lies in the specimen's envelope.
     contact
         Its area against other separated materials.
+    solidity
+        Its volume over that of the ellipsoid with its moments: 0.9 or more if it is convex.
     """
 
     material: np.ndarray
@@ -68,6 +70,7 @@ class Bodies(NamedTuple):
     purity: np.ndarray
     probability: np.ndarray
     contact: np.ndarray
+    solidity: np.ndarray
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -93,6 +96,8 @@ class Prior:
         least step between two materials; with `inf`, intensity counts for nothing.
     oriented
         Whether bodies may be fibres, tows or plates. Those that prove to be are followed along their direction.
+    lattices
+        Whether a body may be a lattice, a foam or a network of trabeculae. Then a smooth neck parts only convex bodies.
     undivided
         Materials whose bodies do not touch each other, so that a neck in one is no reason to part it.
     """
@@ -107,6 +112,7 @@ class Prior:
     smoothing: float = SMOOTHING
     contrast: float | None = None
     oriented: bool = False
+    lattices: bool = False
     undivided: tuple[int, ...] = ()
 
     def foreign(self, bodies: Bodies) -> np.ndarray:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from volseg.cluster.linkage import solidities
 from volseg.cluster.sums import add_links, add_rows
 from volseg.core.volume import Box
 from volseg.evidence.protocol import Bodies
@@ -26,9 +27,11 @@ HIDDEN = 16
 """The voxels that count for the shape of a body, but get no label."""
 CORE, CORE_DEPTH = slice(17, 20), 2.5
 """The purity of the voxels that lie deeper than this, and its sums with their intensity and with its square."""
-TENSOR, SURENESS, COLUMNS = slice(20, 26), 26, 27
+SHAPE = slice(20, 30)
+"""The volume and its nine moments, in which every voxel weighs the same."""
+TENSOR, SURENESS, COLUMNS = slice(30, 36), 36, 37
 """The structure tensor. In an oriented basin it is the square of its direction, and the sureness of that is above 0."""
-WEIGHT, AHEAD, AREA = range(3)
+WEIGHT, AHEAD, AREA, PURE, DEEP = range(5)
 """Columns of `Graph.links`."""
 SPECK = 30
 """Voxels below which a body has no shape to judge."""
@@ -44,8 +47,9 @@ class Graph(NamedTuple):
         The least index of each basin, and the negated greatest, so that one minimum joins two boxes.
     pairs : (m, 2)
         Basins that touch, also across materials, the lower number first.
-    links : (m, 3)
-        The summed similarity of each contact, the part of it that goes straight ahead in oriented bodies, and its area.
+    links : (m, 5)
+        The summed similarity of each contact, the part of it that goes straight ahead in oriented bodies, its area, and
+        the sums of purity and of depth over that area.
     """
 
     sums: np.ndarray
@@ -65,7 +69,7 @@ class Graph(NamedTuple):
         """The sums that the rule of necks reads."""
         oriented = self.sums[:, [SURENESS]] > 0
         directions = [self.sums[:, TENSOR.start :] * oriented] if oriented.any() else []
-        return np.column_stack([self.sums[:, :VOXELS], self.sums[:, VOXELS] / speck, *directions])
+        return np.column_stack([self.sums[:, :VOXELS], self.sums[:, VOXELS] / speck, self.sums[:, SHAPE], *directions])
 
     def bodies(self, groups: np.ndarray, voxel_volume: float) -> Bodies:
         """What groups of basins, numbered from 0, are like."""
@@ -73,7 +77,9 @@ class Graph(NamedTuple):
         voxels, means = sums[:, VOXELS], (sums[:, DEPTH : PROBABILITY + 1] / np.maximum(sums[:, [VOXELS]], 1)).T
         unlike = np.not_equal(*self.materials[self.pairs.T])
         contact = np.bincount(groups[self.pairs[unlike]].ravel(), self.links[unlike, AREA].repeat(2), len(sums))
-        return Bodies._make((_materials(sums), voxels, voxels * voxel_volume, *means, contact))
+        return Bodies._make(
+            (_materials(sums), voxels, voxels * voxel_volume, *means, contact, solidities(sums[:, SHAPE]))
+        )
 
     def box(self, basins: int | np.ndarray) -> Box:
         """The box round one basin or several."""
@@ -132,7 +138,7 @@ def piece_of(scope: Scope, box: Box, basins: np.ndarray, rows: np.ndarray, field
     sums = np.zeros((len(basins), COLUMNS))
     boxes = np.full((len(basins), 6), np.iinfo(np.int32).max, np.int32)
     if not rows.any():
-        return Piece(basins[:0], sums[:0], boxes[:0], np.zeros((0, 2), np.int32), np.zeros((0, 3), np.float32))
+        return Piece(basins[:0], sums[:0], boxes[:0], np.zeros((0, 2), np.int32), np.zeros((0, 5), np.float32))
     grid, (phase, purity, probability, depth) = scope.grid, map(np.asarray, fields)
     phase = phase & ~IN_SEAM
     samples = extract(scope.evidence.volume, _with_next(box), scope.evidence.prior.smoothing)
@@ -149,8 +155,10 @@ def piece_of(scope: Scope, box: Box, basins: np.ndarray, rows: np.ndarray, field
     first = np.concatenate(faces)
     second, areas = first + strides[axes], (grid.aspect.prod() / grid.aspect)[axes]
     alike = similarity.across_faces(mass.take(first), mass.take(second))
+    pure, deep = (np.minimum(field.take(first), field.take(second)) for field in (purity, root))
     pairs, links = add_links(
-        np.column_stack([flat[first], flat[second]]), np.column_stack([areas * alike, 0 * areas, areas])
+        np.column_stack([flat[first], flat[second]]),
+        np.column_stack([areas * alike, 0 * areas, areas, areas / 255 * pure, areas * deep]),
     )
     seen = sums[:, VOXELS] > 0
     return Piece(basins[seen], sums[seen], boxes[seen], basins[pairs], links)
@@ -199,6 +207,10 @@ def _add_voxels(
                 for column in range(8):
                     sums[row, column] += added[column]
                     sums[row, 8 + column] += more[column]
+                x = (low + high) / 2 * aspect[2]
+                plain = (1.0, z, y, x, z * z, y * y, x * x + (count**2 - 1) * aspect[2] ** 2 / 12, z * y, z * x, y * x)
+                for column in range(10):
+                    sums[row, 20 + column] += count * volume * plain[column]
                 sums[row, 17] += core
                 sums[row, 18] += core_bright
                 sums[row, 19] += core_square

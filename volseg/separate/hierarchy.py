@@ -10,9 +10,10 @@ from volseg.cluster.joining import UNNAMED, join
 from volseg.cluster.linkage import NECK, SPECKS_FIRST
 from volseg.cluster.survival import longest_survivals
 from volseg.cluster.tree import MergeTree
-from volseg.evidence.protocol import Prior
-from volseg.separate.graph import AREA, CORE, SURENESS, VOXELS, Graph
+from volseg.evidence.protocol import Bodies, Prior
+from volseg.separate.graph import AREA, CORE, DEEP, PURE, SURENESS, VOXELS, WEIGHT, Graph
 from volseg.separate.orientation import ORIENTED
+from volseg.separate.packs import mixed, packs_and_lattices
 from volseg.separate.scope import Scope
 from volseg.separate.similarity import of_centroids
 
@@ -20,8 +21,9 @@ TOLERANCE = 0.02
 """A partition survives while its number of structures changes by less than this share."""
 FINEST, COARSEST = -1.9, 4.0
 """The levels searched, in spreads from the likeliest cut. Below them nothing has joined yet, which lasts too."""
-FEW = 20
-"""A partition counts for more only as its number of structures grows past this: the flanges of a beam are no pack."""
+FEW, IN_A_PACK, ELSEWHERE = 20, 0.75, 0.5
+"""A partition counts for more as its number of structures grows past the first, by these powers of it: the flanges of a
+beam are no pack. In a lattice it does not."""
 SPLINTER_LEVELS = 2.0
 """How far above the default level a splinter is still taken for part of its neighbour: more, the slighter it is."""
 MINOR = 0.1
@@ -68,9 +70,13 @@ def arrange(
     prior = scope.evidence.prior
     names = np.full(count, UNNAMED) if names is None else names
     alike = materials[graph.pairs[:, 0]] == materials[graph.pairs[:, 1]]
-    links = graph.links[alike, :AREA]
+    links = graph.links[alike, :DEEP].astype(float)
+    basins = graph.bodies(np.arange(count), scope.grid.voxel_volume)
+    # A smooth neck holds a solid together, but not pores, nor the blur round another material.
+    held = (materials > 0) & ~prior.fragments(basins) & (prior.lattices and scope.weights.gradient > 0)
+    links[:, PURE] *= held[graph.pairs[alike]].all(axis=1)
     if unit := scope.weights.intensity / scope.contrast:
-        links = links * of_centroids(graph.pairs[alike], links[:, 0], graph.sums[:, CORE], unit)[:, None]
+        links[:, :AREA] *= of_centroids(graph.pairs[alike], links[:, WEIGHT], graph.sums[:, CORE], unit)[:, None]
     raw = join(graph.pairs[alike], links, graph.nodes(speck), NECK, names)
 
     pairs = touching = raw.links()
@@ -78,9 +84,13 @@ def arrange(
     network = np.bincount(roots, (materials == 0) & bool(scope.envelope and scope.envelope.porous)) >= NETWORK
     oriented = np.bincount(roots, graph.sums[:, SURENESS]) > 0
     if cuts is None:
-        expected = np.array([(each.cut, each.spread) for each in (prior, THROATS, ORIENTED, UNDIVIDED)])
         undivided = np.bincount(roots, np.isin(materials, prior.undivided)) > 0
-        cuts = _surviving(raw, voxels, roots, *expected[np.select([undivided, oriented, network], [3, 2, 1])].T)
+        solid = (np.bincount(roots, materials) > 0) & ~oriented & ~undivided
+        packs, lattices = packs_and_lattices(graph, raw, roots) if prior.lattices else (False, False)
+        kinds = np.select([undivided, oriented, network], [3, 2, 1])
+        cut, spread = np.array([(each.cut, each.spread) for each in (prior, THROATS, ORIENTED, UNDIVIDED)])[kinds].T
+        powers = np.select([solid & packs, solid & lattices], [IN_A_PACK, 0], ELSEWHERE)
+        cuts = _surviving(raw, voxels, mixed(graph, roots, solid & packs)[roots], cut, spread, powers)
     else:  # seeds tie groups that are cut at different levels
         cuts, touching = _extended(cuts, graph.pairs[alike], count, prior), raw.contacts(graph.pairs[alike])
     heights = np.where(raw.heights < -SPECKS_FIRST / 2, -np.inf, raw.heights - cuts[touching[:, 0]])
@@ -97,7 +107,7 @@ def arrange(
     )
     fragments[groups[nooks]] = True
     foreign = prior.foreign(bodies) & ~named
-    owners = _adopt_fragments(graph, (fragments & ~named & ~foreign)[groups], foreign[groups], prior)
+    owners = _adopt_fragments(graph, basins, (fragments & ~named & ~foreign)[groups], foreign[groups], prior)
     guests = owners != np.arange(count)
     adopted = np.flatnonzero(guests & (owners > 0))
     # An adopted fragment keeps its later joins, but they may not tie its host to another material.
@@ -129,12 +139,12 @@ def unjoined(graph: Graph, names: np.ndarray) -> Hierarchy:
 
 
 def _surviving(
-    tree: MergeTree, voxels: np.ndarray, roots: np.ndarray, cut: np.ndarray, spread: np.ndarray
+    tree: MergeTree, voxels: np.ndarray, roots: np.ndarray, cut: np.ndarray, spread: np.ndarray, powers: np.ndarray
 ) -> np.ndarray:
     """For each basin, the level in the middle of the longest-lived partition of its group among the `roots`.
 
     What does not touch a group has no say in its cut. Levels are measured on a scale that is widest at the `cut`
-    that is expected of it.
+    that is expected of it. That, its `spread` and the `powers` are indexed by the numbers in `roots`.
     """
     sizes, owners = tree.totals(voxels), roots[tree.links()[:, 0]]
     lowest, pieces = (cut + FINEST * spread)[roots], np.zeros(len(roots))
@@ -144,7 +154,7 @@ def _surviving(
     major = sizes[tree.children].min(axis=1) >= MINOR * typical[owners]
     scaled = np.tanh((tree.heights[major] - cut[owners[major]]) / (2 * spread[owners[major]]))
     finest, coarsest = np.tanh([FINEST / 2, COARSEST / 2])
-    lasting = longest_survivals(owners[major], scaled, len(typical), finest, coarsest, TOLERANCE, FEW)
+    lasting = longest_survivals(owners[major], scaled, len(cut), finest, coarsest, TOLERANCE, FEW, powers)
     return (cut + 2 * spread * np.arctanh(lasting.mean(axis=1)))[roots]
 
 
@@ -169,10 +179,11 @@ def _splinters(tree: MergeTree, voxels: np.ndarray, share: float) -> np.ndarray:
     return splinters
 
 
-def _adopt_fragments(graph: Graph, fragment: np.ndarray, foreign: np.ndarray, prior: Prior) -> np.ndarray:
+def _adopt_fragments(
+    graph: Graph, basins: Bodies, fragment: np.ndarray, foreign: np.ndarray, prior: Prior
+) -> np.ndarray:
     """The basin that each basin goes with: itself; for a fragment, one of a structure that it touches, or else 0."""
     owners = np.where(fragment | foreign, 0, np.arange(len(fragment)))
-    basins = graph.bodies(np.arange(len(fragment)), 1)
     pairs, area = np.r_[graph.pairs, graph.pairs[:, ::-1]], np.tile(graph.links[:, AREA], 2)
     order = np.flatnonzero(fragment[pairs[:, 0]])
     guest, neighbour = pairs[order[np.argsort(-area[order], kind="stable")]].T

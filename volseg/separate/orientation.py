@@ -42,7 +42,7 @@ are the flanges of a shaft."""
 RUNS_ON = 0.45
 """At most this share of the contacts runs on into the next body with no crease, as the walls of a part all do.
 The share is less where not all bodies are slender."""
-WOVEN = 0.3
+WOVEN = 0.22
 """Tows need neither creases nor length, if this share of the contacts lies across two whose directions cross."""
 MISSING, SKEW, PARALLEL = 0.4, 0.3, 0.01
 """This share of the contacts lie out of the plane of the two axes, by so great a sine; a lattice's axes meet. Below the
@@ -166,7 +166,8 @@ def _bridged(graph: Graph, shapes: _Shapes, basins: np.ndarray) -> Graph:
         a, b = np.array([some[rows], b])[:, (some[rows] < b) & plain[b]]
         ahead = shapes.ahead(a, b)
         pairs.append(np.column_stack([a, b])[ahead > LEAST_AHEAD])
-        links.append(np.outer(ahead * np.minimum(sections[a], sections[b]), [1, BRIDGED, 0])[ahead > LEAST_AHEAD])
+        weights = (ahead * np.minimum(sections[a], sections[b]))[ahead > LEAST_AHEAD]
+        links.append(np.outer(weights, [1, BRIDGED, 0, 0, 0]))
     return Graph(graph.sums, graph.boxes, *add_links(np.concatenate(pairs), np.concatenate(links)))
 
 

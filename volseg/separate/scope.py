@@ -124,9 +124,8 @@ class Scope:
         purity, sure = np.ones_like(phase), np.zeros_like(phase)
         if part := occupied(phase > 0, whole(phase.shape)):
             # In place, since each pass over a block counts.
-            clear, apart = (
-                np.array(np.broadcast_to(cue, phase.shape)[part], np.float32) for cue in (probability, nearness)
-            )
+            clear = np.array(np.asarray(probability)[part] if np.ndim(probability) else probability, np.float32)
+            apart = np.array(np.broadcast_to(nearness, phase.shape)[part], np.float32)
             if self.evidence.prior.least_probability:
                 sure[part] = clear.clip(0, 1) * CERTAIN + 0.5
             if 0 in self.wanted:  # the probability of a pore is that it is not the air round the specimen
@@ -137,9 +136,7 @@ class Scope:
             np.subtract(1, apart, out=apart).clip(0, 1, out=apart)
             if self.weights != EVEN:
                 clear, apart = clear**self.weights.intensity, apart**self.weights.gradient
-            clear *= apart
-            clear *= 254
-            purity[part] += clear.astype(np.uint8)  # never 0, so that every voxel has some density
+            purity[part] += (clear * apart * 254).astype(np.uint8)  # never 0, so that every voxel has some density
             if self.evidence.prior.sheet < 1:
                 phase[part] += IN_SEAM * ((apart < 1 - self.evidence.prior.sheet) & (phase[part] > 0))
         return phase, purity, sure

@@ -104,9 +104,9 @@ def _with_specks(subsample: Subsample) -> np.ndarray:
 
 def _background(subsample: Subsample, levels: np.ndarray) -> int:
     """The darkest material, or a medium that surrounds something brighter. A matrix holds more pores than that."""
-    on_rim = np.bincount(nearest_level(subsample.intensity[subsample.rim], levels)[0], minlength=len(levels))
+    on_rim = np.bincount(nearest_level(subsample.intensity[subsample.rim], levels), minlength=len(levels))
     medium = int(on_rim.argmax())
     if not medium or on_rim[medium] <= SURROUNDS * on_rim.sum():
         return 0
-    materials = nearest_level(subsample.intensity, levels)[0]
+    materials = nearest_level(subsample.intensity, levels)
     return medium if (materials > medium).sum() > (materials < medium).sum() else 0

@@ -31,7 +31,7 @@ def without_fringes(volume: Volume, levels: np.ndarray) -> np.ndarray:
     outside, foot, crest, inside = swing = np.array([profile[0], profile[:REACH].min(), profile.max(), profile[-1]])
     if outside - foot < UNDERSHOOT * (crest - foot):
         return levels
-    outside, foot, crest, inside = nearest_level(swing, levels)[0].tolist()
+    outside, foot, crest, inside = nearest_level(swing, levels).tolist()
     last = len(levels) - 1
     dark = foot == 0 < outside < last and _hugs_edges(planes, levels, 0, middle)
     bright = outside < inside < crest == last and _hugs_edges(planes, levels, last, middle)
@@ -51,7 +51,7 @@ def _hugs_edges(planes: list[np.ndarray], levels: np.ndarray, material: int, mid
 
     across = [(plane > middle) == (levels[material] < middle) for plane in planes]
     near = [
-        ndimage.maximum_filter(other, 2 * REACH + 1)[nearest_level(plane, levels)[0] == material]
+        ndimage.maximum_filter(other, 2 * REACH + 1)[nearest_level(plane, levels) == material]
         for plane, other in zip(planes, across, strict=True)
     ]
     return bool(np.concatenate(near).mean() > BESIDE_EDGES)

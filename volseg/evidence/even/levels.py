@@ -71,13 +71,18 @@ def find_levels(subsample: Subsample) -> tuple[np.ndarray, float]:
 
 
 def edge_width(subsample: Subsample, levels: np.ndarray) -> float:
-    """Voxels over which the sharper edges between two neighbouring materials rise, were they straight ramps."""
-    widths, gradient = [], subsample.gradient * subsample.step
+    """Voxels over which the sharper edges between two neighbouring materials rise, were they straight ramps.
+
+    It is measured on the commonest edge: the rarer ones are mixed with steeper edges that pass through their values.
+    """
+    gradient = subsample.gradient * subsample.step
     on_edge = gradient > -subsample.laplacian  # and not on the crest of something thin
-    for low, high in pairwise(levels):
-        slopes = gradient[on_edge & (np.abs(subsample.intensity - (low + high) / 2) < 0.1 * (high - low))]
-        widths.append((high - low) / max(np.quantile(slopes, 0.7), 1e-30) if len(slopes) else 0.0)
-    return float(np.median(widths)) if widths else 0.0
+    rises = [
+        gradient[on_edge & (np.abs(subsample.intensity - (low + high) / 2) < 0.1 * (high - low))] / (high - low)
+        for low, high in pairwise(levels)
+    ]
+    commonest = max(rises, key=np.sum, default=())
+    return 1 / float(np.quantile(commonest, 0.7)) if np.any(commonest) else 0.0
 
 
 def _dips(curve: np.ndarray) -> list[int]:

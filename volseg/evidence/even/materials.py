@@ -46,6 +46,8 @@ BLUNT_SEAM = 0.06
 """The most that blunt creases add up to: enough to part grains in a pack, but no pin from its plate."""
 THINNEST, LEAST_CORE = 1.25, 200
 """A body has a core if its voxels' depths beyond the first add up to the second, in voxels."""
+CONVEX = 0.85
+"""A grain of this solidity needs less. Blur wraps round what it lies on."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -57,9 +59,10 @@ class _BlurIsNoBody(Prior):
 
     def fragments(self, bodies: Bodies) -> np.ndarray:
         between = (bodies.material > 0) & (bodies.material < len(self.levels) - 1)
-        off_level = nearest_level(bodies.intensity, self.levels)[0] != bodies.material
+        off_level = nearest_level(bodies.intensity, self.levels) != bodies.material
         coreless = (bodies.depth - THINNEST * self.softness) * bodies.voxels < LEAST_CORE * self.softness**4
-        return (between | off_level) & coreless & (bodies.contact > 0.1 * bodies.voxels / self.softness)
+        grain = (bodies.solidity > CONVEX) & (bodies.depth > THINNEST * self.softness)
+        return (between | off_level) & coreless & ~grain & (bodies.contact > 0.1 * bodies.voxels / self.softness)
 
     def adopts(self, host: np.ndarray, material: np.ndarray, intensity: np.ndarray) -> np.ndarray:
         return np.where(
@@ -101,40 +104,36 @@ class EvenMaterials:
     @cached_property
     def prior(self) -> Prior:
         kind = Prior if self.thresholded else partial(_BlurIsNoBody, levels=self.levels, softness=self.softness)
-        return kind(cut=1.7, spread=1.15, sheet=1, smoothing=self.smoothing, oriented=True)
+        return kind(cut=1.7, spread=1.15, sheet=1, smoothing=self.smoothing, oriented=True, lattices=True)
 
     def cues(self, box: Box, wanted: tuple[int, ...]) -> Cues:
         aspect = self.volume.grid.aspect
         seam_reach = (SEAM_LENGTH * self.softness / aspect).astype(int) + margin(aspect, CREASE_WIDTH * self.softness)
         outer = grown(box, np.maximum(seam_reach * bool(wanted), self._edge_reach))
         intensity, core = smoothed(self.volume, outer, self.smoothing), within(box, outer)
-        material, clearness = self._nearest(intensity, core, box)
+        material = self._nearest(intensity, core, box)
         if len(self.levels) == 1 or not np.isin(wanted, np.arange(material.min(), material.max() + 1)).any():
             return Cues(material)
         seams = self._seams(intensity, core, pores=wanted == (0,))
         seams *= -SEAM_STRENGTH
-        clearness += 1
-        return Cues(
-            material, np.divide(clearness, 2, out=clearness), np.subtract(1, np.exp(seams, out=seams), out=seams)
-        )
+        return Cues(material, nearness=np.subtract(1, np.exp(seams, out=seams), out=seams))
 
     @property
     def _edge_reach(self) -> int:
         return round(EDGE_REACH * self.softness)
 
-    def _nearest(self, intensity: np.ndarray, core: Box, box: Box) -> tuple[np.ndarray, np.ndarray]:
-        material, clearness = nearest_level(intensity[core], self.levels)
+    def _nearest(self, intensity: np.ndarray, core: Box, box: Box) -> np.ndarray:
         if self.thresholded:
-            own = nearest_level(read(self.volume.array, box, np.float32), self.levels)[0]
-            return own, clearness * (own == material)
+            return nearest_level(read(self.volume.array, box, np.float32), self.levels)
+        material = nearest_level(intensity[core], self.levels)
         if len(self.levels) > 1:
             steps = np.maximum(np.round(AROUND * self.softness / self.volume.grid.aspect), 1).astype(int)
             # As much as leaves the noise so far below the next material.
             gains = (np.diff(self.levels) / (2 * CLEAR_OF_NOISE * self.noise + 1e-30) - 1).clip(0, self.sharpening)
             gains *= [not material.structure for material in self.materials[:-1]]  # a solid's texture is no thin body
             grid = filters.strides(intensity), steps, corner(core), self._edge_reach
-            _decide_locally(intensity.reshape(-1), *grid, self.levels.astype(np.float32), gains, material, clearness)
-        return material, clearness
+            _decide_locally(intensity.reshape(-1), *grid, self.levels.astype(np.float32), gains, material)
+        return material
 
     def _seams(self, intensity: np.ndarray, core: Box, pores: bool) -> np.ndarray:
         """Creases of a darker material between two bodies of a brighter one, carried on into their contact."""
@@ -148,7 +147,7 @@ class EvenMaterials:
         )
         slope = valleys.slopes * self.softness
         # A thin dense wall stays below its level, but its steep edge tells the contrast.
-        walls = nearest_level(valleys.walls, levels)[0]
+        walls = nearest_level(valleys.walls, levels)
         contrast = np.maximum(np.diff(levels, prepend=levels[0] - 1).astype("f4")[walls], EDGE_REACH * slope)
         faintest = np.maximum(FAINTEST_CREASE * contrast, least)
         rise = valleys.walls - intensity.ravel()[valleys.voxels] - BLUNTEST_CREASE * slope - faintest
@@ -165,15 +164,11 @@ class EvenMaterials:
         return np.add(blunt.clip(max=BLUNT_SEAM, out=blunt), sharp, out=sharp)
 
 
-def nearest_level(intensity: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The nearest level to each intensity, and a clearness that is 0 midway between two and 1 at or beyond a level."""
-    material, clearness = np.zeros(intensity.shape, np.uint8), np.ones(intensity.shape, np.float32)
-    for low, high in zip(levels.tolist(), levels[1:].tolist(), strict=False):
-        offset = intensity - (low + high) / 2
-        material += offset > 0
-        offset *= 2 / (high - low)
-        np.minimum(clearness, np.abs(offset, out=offset), out=clearness)
-    return material, clearness
+def nearest_level(intensity: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    material = np.zeros(intensity.shape, np.uint8)
+    for border in ((levels[1:] + levels[:-1]) / 2).tolist():
+        material += intensity > border
+    return material
 
 
 @kernel
@@ -186,7 +181,6 @@ def _decide_locally(
     levels: np.ndarray,
     gains: np.ndarray,
     material: np.ndarray,
-    clearness: np.ndarray,
 ) -> None:
     """Undo what blur does to the nearest level. `material` begins at `start` in the flat `intensity`."""
     for k in range(material.shape[0]):
@@ -198,7 +192,7 @@ def _decide_locally(
                     continue
                 side = _side(intensity, voxel, stride, reach, levels, own) if own else -1
                 if side >= 0:
-                    material[k, j, i], clearness[k, j, i] = side, 0.0
+                    material[k, j, i] = side
                     continue
                 # A thin plate or a fibre stays below its level, but stands out of what lies round it.
                 value, half = intensity[voxel], (levels[own + 1] - levels[own]) / 2
@@ -210,7 +204,7 @@ def _decide_locally(
                     beyond = (value + gains[own] * (value - max(around, levels[own])) - levels[own]) / half - 1
                     last = own + 1 == len(gains)
                     if beyond > 0 and (last or _side(intensity, voxel, stride, reach, levels, own + 1) < 0):
-                        material[k, j, i], clearness[k, j, i] = own + 1, 0.0
+                        material[k, j, i] = own + 1
 
 
 @kernel

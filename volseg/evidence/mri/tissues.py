@@ -68,7 +68,7 @@ class Tissues:
         material = np.zeros(extent(box), np.uint8)
         if min(wanted, default=0) < BONE:
             levels = np.array([each.level for each in self.materials[:BONE]])
-            material = nearest_level(smoothed(self.volume, box), levels)[0]
+            material = nearest_level(smoothed(self.volume, box), levels)
         if not self.findings.shares:
             return Cues(material)
         total, most, nearness = np.zeros((3, *extent(box)), np.float32)
