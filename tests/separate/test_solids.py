@@ -210,7 +210,7 @@ def test_a_distant_pack_does_not_change_a_cut(apart, pack, scanned, ball):
     assert len(np.unique(beside.labels[..., :48])) - 1 == len(volseg.segment(pair))
 
 
-@pytest.mark.parametrize("gap", [1, 1.5, 2.5])
+@pytest.mark.parametrize("gap", [1, 1.5, 2, 2.5, 3])
 def test_a_ring_between_two_shoulders_does_not_cut_its_shaft(gap, scanned):
     z, y, x = np.ogrid[-30:30:0.5, -24:24:0.5, -24:24:0.5]
     radius, along = np.hypot(y + 0.1, x + 0.2), abs(z + 0.2)

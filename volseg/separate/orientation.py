@@ -16,7 +16,7 @@ from volseg.cluster.linkage import NECK
 from volseg.cluster.sums import add_links, add_rows
 from volseg.cluster.tree import MergeTree
 from volseg.evidence.protocol import Prior
-from volseg.separate.graph import AHEAD, AREA, MASS, SPECK, SURENESS, TENSOR, VOXELS, WEIGHT, Graph
+from volseg.separate.graph import AHEAD, AREA, MASS, PURE, SPECK, SURENESS, TENSOR, VOXELS, WEIGHT, Graph
 
 ORIENTED = Prior(cut=2.7, spread=0.35)
 """Where oriented bodies are likeliest to part."""
@@ -42,8 +42,9 @@ are the flanges of a shaft."""
 RUNS_ON = 0.45
 """At most this share of the contacts runs on into the next body with no crease, as the walls of a part all do.
 The share is less where not all bodies are slender."""
-WOVEN = 0.22
-"""Tows need neither creases nor length, if this share of the contacts lies across two whose directions cross."""
+WOVEN, GAPLESS = 0.23, 0.33
+"""Tows need neither creases nor length, if this share of the contacts lies across two whose directions cross. Their
+mean purity is above the second number: the narrow gaps of an assembly look like a texture too."""
 MISSING, SKEW, PARALLEL = 0.4, 0.3, 0.01
 """This share of the contacts lie out of the plane of the two axes, by so great a sine; a lattice's axes meet. Below the
 last squared sine, two axes span no plane."""
@@ -147,7 +148,8 @@ def _pass_by(graph: Graph, basins: _Shapes, bodies: np.ndarray, groups: np.ndarr
     through = weights / uncreased * (1 - across * (angled > PARALLEL))
     mean = partial(_mean, groups[a], count=len(slender))
     skew, runs_on = mean(sines > SKEW**2, weights), mean(through, uncreased)
-    woven = (mean(across * long * (angled > 0.5), areas) > WOVEN) & (skew > 1 - MISSING)
+    crossing, purity = mean(across * long * (angled > 0.5), areas), mean(graph.links[between, PURE] / areas, areas)
+    woven = (crossing > WOVEN) & (purity > GAPLESS) & (skew > 1 - MISSING)
     return woven | (skew > MISSING) & (slender > 0.5) & (runs_on < RUNS_ON * slender)
 
 
