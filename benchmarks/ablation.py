@@ -50,14 +50,14 @@ def constant_similarity():
 
 
 def map_of_cells(seed, side=96):
-    """The probabilities and labels of a ball of cells, between which the map only dips to 0.6, over about 5 voxels."""
+    """The probabilities and labels of a ball of cells, between which the map only dips to 0.55, over about 7 voxels."""
     random, places = np.random.default_rng(seed), np.moveaxis(np.indices((side,) * 3), 0, -1) - side / 2
     centres = 22 * (np.argwhere(np.ones((5, 5, 5))) - 2 + random.uniform(-0.3, 0.3, (125, 3)))
     centres = centres[np.linalg.norm(centres, axis=1) < 38]
     distances, cells = KDTree(centres).query(places, 2)
     to_wall = np.diff(distances**2)[..., 0] / (2 * np.linalg.norm(np.diff(centres[cells], axis=-2)[..., 0, :], axis=-1))
     inside = np.linalg.norm(places, axis=-1) < 45
-    chance = ndimage.gaussian_filter(inside * (1 - 0.4 * np.exp(-(to_wall**2) / 8)), 0.7)
+    chance = ndimage.gaussian_filter(inside * (1 - 0.45 * np.exp(-(to_wall**2) / 18)), 0.7)
     return (chance + random.normal(0, 0.03, chance.shape)).clip(0, 1), (cells[..., 0] + 1) * inside
 
 

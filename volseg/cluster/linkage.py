@@ -22,6 +22,8 @@ BENT = 0.7
 SPRAWLING, CREASE = 0.7, 1.3
 """Two bodies cannot touch without a crease, but a network has smooth necks of every width. So a body of less solidity
 than the first number joins at the latest at so many levels for each e-fold by which creases lower the purity."""
+SMOOTH_NECK = 0.5
+"""But not before this level, or one lobed grain would swallow a pack whose creases are blurred away."""
 
 
 @kernel
@@ -43,8 +45,8 @@ def neck(a: np.ndarray, b: np.ndarray, link: np.ndarray) -> float:
     level = np.log(section / link[0])
     if len(a) > 21 and min(a[27], b[27]) > 0:
         level = min(_oriented_neck(a, b, z, y, x, link[0]), BENT + max(np.log(section / link[1]), 0.0))
-    elif level > 0 and link[3] > 0 and min(solidity(a[11:]), solidity(b[11:])) < SPRAWLING:
-        level = min(level, CREASE * np.log(link[2] / link[3]))
+    elif level > SMOOTH_NECK and link[3] > 0 and min(solidity(a[11:]), solidity(b[11:])) < SPRAWLING:
+        level = min(level, max(SMOOTH_NECK, CREASE * np.log(link[2] / link[3])))
     return level - SPECKS_FIRST if min(a[10], b[10]) < 1 else level
 
 
