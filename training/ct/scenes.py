@@ -32,7 +32,7 @@ class Scene(NamedTuple):
 def example(chance: Chance, skeleton: Skeleton, real: bool) -> Example:
     """In Hounsfield units above soft tissue. With `real`, from the skeleton's own scan."""
     voxel = chance.scale(0.95, 1.75) if chance.odds(0.85) else chance.scale(0.7, 2.4)
-    middle = centre(chance, skeleton, {"joint": 0.55, "bone": 0.4, "contrast": 0.25 * real, "table": 0.12 * real})
+    middle = centre(chance, skeleton, {"joint": 0.55, "bone": 0.4, "contrast": 0.35 * real, "table": 0.12 * real})
     places = placed(chance, middle, voxel / skeleton.step, skeleton.shape, {10: 1.5})
     nearest, judged = sampled(skeleton.fields["nearest"], places, "nearest"), places.abs().amax(-1) <= 1
     radius = sampled(skeleton.fields["radius"], places)
@@ -63,9 +63,9 @@ def example(chance: Chance, skeleton: Skeleton, real: bool) -> Example:
 
     share, nearness = step(depth), meeting(depth, nearest, NEARNESS)
     mistakable = (image > 150) != (share > 0.5)
-    share_weight = judged * (1 + 1.5 * nearness + mistakable + 0.5 * ((share > 0.5) & (depth < 1.5)))
-    slender = step(SLENDER - radius / voxel) * share
-    share_weight += judged * slender * 3.5
+    slender = step(SLENDER - radius / voxel) * step(depth + 1.5)
+    share_weight = judged * (1 + 1.5 * nearness + mistakable * (3 - 2 * share) + slender * (1 + 2.5 * share))
+    share_weight += judged * 0.5 * ((share > 0.5) & (depth < 1.5))
     nearness_weight = judged * (depth > -REACH) * (1.5 + 2 * nearness + 1.5 * slender)
     return Example.of(exported(chance, image), (share, share_weight), (nearness, nearness_weight))
 

@@ -20,13 +20,13 @@ def flesh(chance: Chance, clearance: Tensor, joint: Tensor, voxel: float) -> Ten
     image = mix(image, chance.between(35, 115) + 10 * chance.field(2.5), joint)
     if chance.odds(0.08):  # gas in a worn joint
         image = mix(image, AIR, step(3 * (chance.field(2.5) - 1)) * (joint > 0.9) * step(clearance - 0.7))
-    if chance.odds(0.4):
+    if chance.odds(0.5):
         beyond = torch.minimum(
-            chance.ramp() + 4 * chance.field(10) - chance.between(-5, 20), clearance - chance.between(0, 3) / voxel
+            chance.ramp() + 4 * chance.field(10) - chance.between(-5, 20), clearance - chance.scale(0.3, 4) / voxel
         )
         vessels = step(4 * (0.25 - torch.hypot(chance.field(2.5), chance.field(2.5)))) * chance.between(600, 1500)
         image = mix(
-            image, chance.between(-900, -650) + vessels if chance.odds(0.5) else AIR, step(beyond) * (1 - joint)
+            image, chance.between(-900, -650) + vessels if chance.odds(0.6) else AIR, step(beyond) * (1 - joint)
         )
     return image
 
