@@ -32,12 +32,12 @@ class Recipe(NamedTuple):
 
 
 def _ct_shelves(data: Path | None, seed: int, count: int) -> list[Shelf]:
-    shares = {made_up.heap: 0.12, made_up.braincase: 0.02, made_up.spine: 0.28}
+    shares = {made_up.heap: 0.12, made_up.braincase: 0.05, made_up.spine: 0.28}
     shelves = [Shelf(many(make, seed, count), share) for make, share in shares.items()]
     if not data:
         return shelves
     scans = sources.ct_scans(data)
-    real = [Shelf(scans, 0.38, real=True), Shelf(scans, 0.1), Shelf(sources.atlases(data), 0.18)]
+    real = [Shelf(scans, 0.42, real=True), Shelf(scans, 0.1), Shelf(sources.atlases(data), 0.18)]
     return [*real, *shelves, Shelf(sources.mri_scans(data), 0.0, real=True)]
 
 

@@ -14,7 +14,7 @@ from training.mri import knees
 from training.mri.spines import with_column
 from training.skeletons import Skeleton
 
-SCANS = {"knee_a": 1.0, "hip": 2.0, "legs": 2.0, "feet": 4.0, "abdomen": 7.0}
+SCANS = {"knee_a": 1.0, "hip": 4.0, "legs": 2.0, "feet": 4.0, "abdomen": 7.0}
 """Labelled CT scans, and how often each is drawn. `knee_b` and `ct_011` are left out, to judge by."""
 OWN_LABELS = Path(__file__).with_name("labels")
 """Model-labelled bones of the scans in `patients`."""

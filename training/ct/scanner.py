@@ -9,20 +9,21 @@ from training.scanner import resolved
 SOFT_TISSUE = 50.0
 
 
-def acquired(chance: Chance, image: Tensor, voxel: float, already_scanned: bool) -> Tensor:
-    """Blur, slices and noise. The thickest axis is the first."""
-    pixel = chance.between(0.5, 1.1) if chance.odds(0.75) else chance.scale(1.1, 2.4)
-    if voxel > 1.45 and chance.odds(0.4):  # only the coarsest scans are read on larger working voxels
-        pixel = chance.between(2.4, 3.3)
+def acquired(chance: Chance, image: Tensor, voxel: float, already_scanned: bool, jointless: bool = False) -> Tensor:
+    """Blur, slices and noise. Slices lie across the first axis, and far apart only where no joint is lost."""
+    pixel = chance.between(0.5, 1.1) if chance.odds(0.65) else chance.between(1.1, 3.3)
     thickness = max(pixel, chance.scale(0.6, 1.6) if chance.odds(0.55) else chance.scale(2, 5))
     blur = chance.between(0.3, 0.8) if chance.odds(0.85) else chance.between(0.8, 1.3)
     if already_scanned:
         blur *= chance.between(0, 1)
         pixel, thickness = (pixel, thickness) if chance.odds(0.35) else (0.5, 0.5)
+    filled = 1.0
+    if jointless and chance.odds(0.6):
+        pixel, thickness, filled = 0.5, chance.between(4, 9), chance.between(0.3, 1)
     sharpening = chance.between(0, 1.2) * chance.odds(0.3)
     noise = chance.field(0.0) + chance.field(0.6, chance.between(0, 1))
     for axis, size in enumerate((thickness, pixel, pixel)):
-        image = resolved(chance, image, axis, size / voxel, blur / voxel, sharpening * (axis > 0))
+        image = resolved(chance, image, axis, size / voxel, blur / voxel, sharpening * (axis > 0), filled)
         noise = resolved(chance, noise, axis, size / voxel, 0.3)
     if chance.odds(0.15):  # streaks, as between the shoulders
         noise = noise + resolved(chance, chance.field(0.6), int(chance.rng.integers(1, 3)), 1, 6) * 3 * noise.std()

@@ -32,7 +32,7 @@ class Scene(NamedTuple):
 def example(chance: Chance, skeleton: Skeleton, real: bool) -> Example:
     """In Hounsfield units above soft tissue. With `real`, from the skeleton's own scan."""
     voxel = chance.scale(0.95, 1.75) if chance.odds(0.85) else chance.scale(0.7, 2.4)
-    middle = centre(chance, skeleton, {"joint": 0.55, "bone": 0.4, "contrast": 0.35 * real, "table": 0.12 * real})
+    middle = centre(chance, skeleton, {"joint": 0.55, "bone": 0.4, "contrast": 0.7 * real, "table": 0.12 * real})
     places = placed(chance, middle, voxel / skeleton.step, skeleton.shape, {10: 1.5})
     nearest, judged = sampled(skeleton.fields["nearest"], places, "nearest"), places.abs().amax(-1) <= 1
     radius = sampled(skeleton.fields["radius"], places)
@@ -52,7 +52,7 @@ def example(chance: Chance, skeleton: Skeleton, real: bool) -> Example:
         image = SOFT_TISSUE + (image - chance.between(40, 90)).clip(0) * step(depth + chance.between(1, 3))
     elif setting == "flesh":
         image = tissues.with_lookalikes(chance, image, -depth, voxel)
-    image = acquired(chance, image, voxel, real)
+    image = acquired(chance, image, voxel, real, jointless=not len(skeleton.places["joint"]))
     if setting == "masked":
         outline = depth + chance.between(-0.2, 0.9) + chance.field(1.3, chance.between(0, 0.3))
         image = mix(chance.between(20, 70), image + chance.between(0, 50), step(outline))

@@ -58,7 +58,7 @@ def with_lookalikes(chance: Chance, image: Tensor, clearance: Tensor, voxel: flo
     """Contrast in bowel, vessels and organs; calcium in soft tissue; the table and a cast."""
     room = clearance - chance.between(0, 3) / voxel
     in_body = step(room) * (image > -250)
-    for paint, odds in ((_bowel, 0.25), (_vessel, 0.16), (_organ, 0.12), (_calcium, 0.16)):
+    for paint, odds in ((_bowel, 0.35), (_vessel, 0.16), (_organ, 0.12), (_calcium, 0.16)):
         if chance.odds(odds):
             values, share = paint(chance, voxel)
             image = mix(image, values, share * in_body)
