@@ -12,6 +12,7 @@ import numpy as np
 from volseg.core.volume import Box
 from volseg.evidence.networks import WorkingGrid, padded, predict, probability
 from volseg.features.coarse import Coarse
+from volseg.features.filters import smooth_whole
 from volseg.features.resampling import covering, resampled
 from volseg.workspace.blocks import BLOCK, Store, Workspace, extent, grown, occupied, overlap, tiles, whole, within
 
@@ -21,8 +22,9 @@ STRIDE, BRIGHT = 16, 2500.0
 """The network takes sides that are multiples of the first, and the brightest tissue at the second."""
 TILE, HALO = (BLOCK, 2 * BLOCK, 2 * BLOCK), 16
 """Working voxels: a tile, which holds whole blocks, and how far round it the network looks."""
-PLAIN = 1.0
-"""Log odds."""
+PLAIN = 0.73
+BONE_BLUR = 1.0
+"""Working voxels. Where the network is in doubt, it leaves pits and spurs that no bone has."""
 
 
 class Findings(NamedTuple):
@@ -74,10 +76,12 @@ def _search_tile(scan: WorkingScan, body: Coarse, stores: list[Store], tile: Box
     if min(extent(kept := overlap(covering(grown(found, 2), body.factors / scan.sizes), tile))) <= 0:
         return np.zeros((2, len(stores)))
     reading = scan.read(seen := overlap(grown(kept, HALO), whole(scan.shape)))
-    image, logits = reading.image[within(kept, seen)], reading.logits[:, *within(kept, seen)]
-    for store, output in zip(stores, logits, strict=True):
+    core, totals = within(kept, seen), []
+    for number, (store, logits) in enumerate(zip(stores, reading.logits, strict=True)):
+        share = probability(logits[core]) if number else smooth_whole(probability(logits), BONE_BLUR)[core]
         values = np.zeros(extent(tile), np.uint8)
-        values[within(kept, tile)] = probability(output) * 255 + 0.5
+        values[within(kept, tile)] = share * 255 + 0.5
         store[tile] = values
-    plain = [image[output > PLAIN] for output in logits]
-    return np.array([(len(values), values.sum(dtype=float)) for values in plain]).T
+        plain = reading.image[core][share > PLAIN]
+        totals.append((len(plain), plain.sum(dtype=float)))
+    return np.transpose(totals)
