@@ -62,10 +62,10 @@ def _mri_shelves(data: Path | None, seed: int, count: int) -> list[Shelf]:
     scans = [scan for scan in sources.ct_scans(data) if scan.name not in ("ct_002", "ct_005")]  # half-labelled spines
     spines = [source for source in scans + sources.atlases(data) if source.name in sources.SPINES]
     return [
-        Shelf(sources.whole_knees(data), 0.38),
+        Shelf(sources.whole_knees(data), 0.44),
         Shelf([source._replace(weight=4.0 if "abdomen" in source.name else 0.7) for source in spines], 0.17),
         Shelf([source._replace(weight=1.0) for source in scans if source not in spines], 0.1),
-        Shelf(sources.mri_scans(data), 0.22, real=True),
+        Shelf(sources.mri_scans(data), 0.16, real=True),
         *shelves,
     ]
 

@@ -53,7 +53,7 @@ def example(chance: Chance, skeleton: Skeleton, real: bool) -> Example:
         )
         nearness, beside = torch.maximum(nearness, between * step(-shown)), beside | (canvas["column"] < 6)
     outputs = [
-        (step(shown), judged * (1 + nearness + canvas.lumps + (abs(shown) < 1.5) * (0.0 if real else 1.0))),
+        (step(shown), judged * (1 + nearness + (abs(shown) < 1.5) * (0.0 if real else 1.0))),
         (nearness, judged * beside * (2 + 3 * nearness)),
         *((share, judged * (1 + THIN * (canvas["first"] < 6) + 2 * THIN * share)) for share in thin),
     ]

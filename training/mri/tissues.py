@@ -50,8 +50,6 @@ class Canvas:
     signals: Signals
     water: Tensor = field(init=False)
     fat: Tensor = field(init=False)
-    lumps: Tensor | float = 0.0
-    """1 in what may look like a bone, and is none."""
     _read: dict[str, Tensor] = field(default_factory=dict)
 
     def __getitem__(self, name: str) -> Tensor:
@@ -160,7 +158,6 @@ def _lumps(canvas: Canvas) -> None:
         chance.scale(0.1, 1),
         1.3 * signals.muscle,
     )
-    canvas.lumps = canvas.inside(depth).clip(min=canvas.lumps)
     canvas.paint(chance.either(signals.muscle, canvas.dark()), canvas.inside(depth + chance.between(-0.5, 4)))
     canvas.paint(canvas.varied(signal, chance.either(1.3, 2.5, 5), chance.scale(0.02, 0.5)), canvas.inside(depth))
 
