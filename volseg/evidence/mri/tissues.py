@@ -22,7 +22,7 @@ DARKER, BRIGHTER = 0.45, 1.6
 """The third tissue is too thin to measure. Against the middle one: fluid and cortex; or else fluid and cartilage."""
 UNDIVIDED = ("femoral cartilage", "patellar cartilage", "meniscus")
 """The two tibial plates may seem to meet between the spines of the tibia, and must then be parted."""
-PLAIN_JOINT = 0.08
+PLAIN_JOINT = 0.06
 SMALLEST_BONE, SMALLEST_PLATE, LEAST_CARTILAGE, FILM = 1500, 450, 1000, 1.4
 """Working voxels."""
 LEAST_BONE = 0.01
@@ -104,7 +104,7 @@ def find_tissues(scan: WorkingScan, signal: Signal, workspace: Workspace) -> Tis
     materials = _flesh(signal, suppressed=findings.levels[0] - signal.air < signal.low)
     materials += map(Material, TISSUES[: len(findings.shares)], findings.levels.tolist())
     prior = _Joint(
-        cut=1.2,
+        cut=1.7,
         spread=0.3,
         smallest=SMALLEST_PLATE * scan.step**3,
         least_probability=SURE_PLATE,
