@@ -37,7 +37,7 @@ def flood(depth):
 
 def measure(scan):
     """Rows of: the job, volseg's seconds, and the plain calls' seconds."""
-    separate, result = timed(lambda: volseg.segment(scan, kind="materials"))
+    separate, result = timed(lambda: volseg.segment(scan))
     prepare, depth = timed(depth_of, scan)
     again = timed(flood, depth)[0]
     yield f"separate ({len(result):,} found)", separate, prepare + again

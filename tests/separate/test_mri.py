@@ -204,3 +204,10 @@ def test_a_real_knee_has_its_bones_cartilages_and_menisci(real_data):
 def test_a_real_spine_has_no_cartilage_of_a_knee(real_data):
     result = volseg.segment(real_data / "scans" / "spine_mri_b.nii.gz")
     assert len(bones(result)) == len(result) >= 5
+
+
+def test_a_fine_powder_is_no_mri():
+    along = ((np.arange(96) + 0.5) / 4.57 % 1 - 0.5) ** 2
+    grains = np.float32(sum(np.ix_(along, along, along)) < 0.52**2)
+    scan = 1000 * ndimage.gaussian_filter(grains, 0.6) + np.random.default_rng(0).normal(0, 20, grains.shape)
+    assert choose_kind(Volume(scan, Grid(scan.shape)), Workspace()).kind == "materials"

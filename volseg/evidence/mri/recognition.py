@@ -21,9 +21,11 @@ OFF_LEVEL, UNEXPLAINED = 0.12, 0.25
 """A flat sample this share of the range from every level has no material. In a brain, this share has none."""
 ARCH = 0.23
 """The low decile of a gradient over the high one: 0.31 for noise, more under the arch of an edge, less in tissue."""
+GRAINY = 0.09
+"""Ranges a voxel. The flattest quarter slopes by under a third of this in tissue, and by twice it in a powder."""
 ROUGHEST, MOST_EDGES, BLANK = 0.025, 0.22, 0.85
-"""An organ cut out of its scan has at most this slope (in ranges a voxel) in its flattest quarter, at most this
-share of its voxels at an edge, and at least this share of the scan's border blank."""
+"""An organ cut out of its scan has at most this slope, at most this share of its voxels at an edge, and at least this
+share of the scan's border blank."""
 HUMAN_STEP, HUMAN_SIZES, KNEE = 1.0, (60.0, 2000.0), 160.0
 """Millimetres: the working voxel, and how long a scan of a person is. Any other is read as if of a knee's length."""
 FEWEST_SLICES = 3
@@ -46,13 +48,14 @@ def recognise(volume: Volume, trial: Trial, workspace: Workspace, certain: bool 
         return None
     signals, levels = ((grey - darkest) / (brightest - darkest) for grey in (subsample.intensity[every], trial.levels))
     slopes = subsample.gradient[every] * subsample.step / (brightest - darkest)
+    roughness = np.quantile(slopes[signals > FAINTEST_TISSUE], 0.25)
     off_level = not said and _is_off_level(signals, slopes, levels)
-    if not (said or off_level or _is_flat_anywhere(signals, slopes)):
+    if not (said or roughness < GRAINY and (off_level or _is_flat_anywhere(signals, slopes))):
         return None
     length = float((volume.grid.steps * volume.grid.shape).max())
     step = HUMAN_STEP if volume.grid.spacing_known and HUMAN_SIZES[0] < length < HUMAN_SIZES[1] else length / KNEE
     scan = WorkingScan(volume, max(step, min(volume.grid.spacing) / 3), darkest, brightest)
-    if not said and not (off_level and _is_cut_out(signals, slopes, subsample.rim[every])):
+    if not said and not (off_level and roughness < ROUGHEST and _is_cut_out(signals, slopes, subsample.rim[every])):
         cubes = scan.cubes(subsample.voxels[every][signals > 2 * FAINTEST_TISSUE], CUBES, CUBE)
         if np.mean(workspace.map("Looking for tissue", partial(_likeness, scan), cubes)) < LIKELY:
             return None
@@ -78,6 +81,6 @@ def _is_flat_anywhere(signals: np.ndarray, slopes: np.ndarray) -> bool:
 
 
 def _is_cut_out(signals: np.ndarray, slopes: np.ndarray, rim: np.ndarray) -> bool:
-    """As a stripped brain is: smooth, with few edges, and in a blank of one value, which no scanner gives."""
+    """As a stripped brain is: with few edges, and in a blank of one value, which no scanner gives."""
     solid, blank = signals > FAINTEST_TISSUE, (slopes[rim] == 0).sum() > BLANK * rim.sum()
-    return bool(blank and np.quantile(slopes[solid], 0.25) < ROUGHEST and (signals[solid] < 0.55).mean() < MOST_EDGES)
+    return bool(blank and (signals[solid] < 0.55).mean() < MOST_EDGES)
