@@ -50,7 +50,7 @@ def recognise(volume: Volume, trial: Trial, workspace: Workspace, certain: bool 
     slopes = subsample.gradient[every] * subsample.step / (brightest - darkest)
     roughness = np.quantile(slopes[signals > FAINTEST_TISSUE], 0.25)
     off_level = not said and _is_off_level(signals, slopes, levels)
-    if not (said or roughness < GRAINY and (off_level or _is_flat_anywhere(signals, slopes))):
+    if not (said or (roughness < GRAINY and (off_level or _is_flat_anywhere(signals, slopes)))):
         return None
     length = float((volume.grid.steps * volume.grid.shape).max())
     step = HUMAN_STEP if volume.grid.spacing_known and HUMAN_SIZES[0] < length < HUMAN_SIZES[1] else length / KNEE
