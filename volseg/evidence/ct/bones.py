@@ -18,6 +18,7 @@ from volseg.workspace.blocks import Workspace, extent, grown, read, within
 BONE, METAL = 400.0, 2800.0
 """Hounsfield units: a typical bone, and what not even enamel stays above."""
 PLAIN_JOINT = 0.2
+"""The network's nearness at which a joint is likely."""
 COARSE, WALL_CONTRAST = 2.0, 600.0
 """Where a working voxel is so many of the scan's, the grey values place the surface: a wall outshines flesh by this."""
 SMALLEST_BONE, SMALL_BONE = 90, 1100

@@ -19,7 +19,7 @@ HUMAN_STEP = 1.3
 """Millimetres: the working voxel for a person. The network has seen 0.7 to 2.4."""
 HUMAN_VOXELS, HUMAN_SIZE = (0.6, 8.0), 130.0
 """Millimetres. Voxels in this range are a person's, and so are finer ones in a scan of more than this length."""
-MOST_INTERPOLATED = 0.55
+MOST_INTERPOLATED = 0.4
 """The working voxel is at least this share of the scan's finest spacing."""
 FEWEST_ACROSS, MOST_VOXELS = 100, 100e6
 """Where the size of the anatomy is sought: the least working voxels along the scan, and the most in all of it."""

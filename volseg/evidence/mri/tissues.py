@@ -23,6 +23,7 @@ DARKER, BRIGHTER = 0.45, 1.6
 UNDIVIDED = ("femoral cartilage", "patellar cartilage", "meniscus")
 """The two tibial plates may seem to meet between the spines of the tibia, and must then be parted."""
 PLAIN_JOINT = 0.06
+"""The network's nearness at which a joint is likely."""
 SMALLEST_BONE, SMALLEST_PLATE, LEAST_CARTILAGE, FILM = 1500, 450, 1000, 1.4
 """Working voxels."""
 LEAST_BONE = 0.01
