@@ -67,7 +67,9 @@ def matches(lattice: Lattice, label: int) -> Iterator[Match]:
         if len(end := surface[near(surface, centre, REACH)]) >= MIDDLE[0]:
             # A ball may have no widest axis, but then it has a shaft.
             frames = _principal(ball, centre), _principal(rest[near(rest, centre, 2 * BULK)], centre)
-            yield _match(lattice, label, end, (STARTS[:, None] @ frames).reshape(-1, 4, 4))
+            starts = (STARTS[:, None] @ frames).reshape(-1, 4, 4)
+            fits = [_match(lattice, label, bone, end, starts) for bone in ("femur", "tibia")]
+            yield min(fits, key=lambda fit: fit.misfits.min())
         rest = rest[~near(rest, centre, 3 * BULK)]
 
 
@@ -78,18 +80,15 @@ def _principal(points: np.ndarray, centre: np.ndarray) -> np.ndarray:
     return np.linalg.inv(frame)
 
 
-def _match(lattice: Lattice, label: int, surface: np.ndarray, starts: np.ndarray) -> Match:
-    shapes, fits = mean_knee().bones, {}
-    for bone in ("femur", "tibia"):
-        poses = starts.copy()
-        poses[:, :3, 3] += _centre(bone)
-        poses, misfits = shapes[bone].register(some(surface, ROUGH[0]), poses, ROUGH[1])
-        poses = poses[misfits.argsort()[:FEW]]
-        fits[bone] = shapes[bone].register(some(surface, MIDDLE[0]), np.r_[poses, MIRROR @ poses], MIDDLE[1])
-    bone = min(fits, key=lambda bone: fits[bone][1].min())
-    pose = fits[bone][0][fits[bone][1].argmin()]
+def _match(lattice: Lattice, label: int, bone: str, surface: np.ndarray, starts: np.ndarray) -> Match:
+    shape, poses = mean_knee().bones[bone], starts.copy()
+    poses[:, :3, 3] += _centre(bone)
+    poses, misfits = shape.register(some(surface, ROUGH[0]), poses, ROUGH[1])
+    poses = poses[misfits.argsort()[:FEW]]
+    poses, misfits = shape.register(some(surface, MIDDLE[0]), np.r_[poses, MIRROR @ poses], MIDDLE[1])
+    pose = poses[misfits.argmin()]
     hands = np.array([pose, MIRROR @ pose])[:: 1 if np.linalg.det(pose) > 0 else -1]
-    poses, misfits = shapes[bone].register(some(surface, FINE[0]), hands, FINE[1])
+    poses, misfits = shape.register(some(surface, FINE[0]), hands, FINE[1])
     return Match(bone, label, poses, misfits, *_overlap(lattice, label, bone, poses[misfits.argmin()]))
 
 
