@@ -28,8 +28,8 @@ GLANCE, SAMPLES = 40, 100
 """Voxels that are looked at for each radius: to tell whether there are rings, and to measure them."""
 BINS, SLAB, ROUNDS = 4, 16, 3
 """Radii in a voxel; slices that share their rings; and rounds of measuring, since close rings hide each other."""
-SEARCH = (1, 1, 1, 0.5, 0.25)
-"""The steps, in voxels, by which the axis is sought from the middle of a slice, or from where the normals meet."""
+SEARCHED = 20_000
+"""Voxels by which the axis is sought, from the middle of a slice or from where the normals meet."""
 FARTHEST = 1.5
 """In half widths of a slice from its middle. The rings of a farther axis cannot be told from straight layers."""
 LINES, GUESSES, SINE = 600, 100, 0.04
@@ -66,9 +66,7 @@ def without_rings(volume: Volume, subsample: Subsample, levels: np.ndarray, work
             centre = _where_normals_meet(slices(volume.array, axis, length // 2, SLAB // 2).mean(axis=0), contrast)
         if (abs(centre - middle) > FARTHEST * middle).any() or _agreement(plane, contrast, centre, GLANCE)[1] < SUSPECT:
             continue
-        for step in SEARCH:
-            centres = centre + step * np.array([*product((0, -1, 1), repeat=2)])
-            centre = centres[np.argmax([_agreement(plane, contrast, each, SAMPLES)[1] for each in centres])]
+        centre = _sharpest(slices(volume.array, axis, length // 2, SLAB // 2).mean(axis=0), contrast, centre)
         shares = _agreement(plane, contrast, centre, SAMPLES)[0]
         if min((np.diff((sign * shares > 0.5).astype(int)) > 0).sum() for sign in (1, -1)) < FEWEST:
             continue
@@ -81,6 +79,24 @@ def without_rings(volume: Volume, subsample: Subsample, levels: np.ndarray, work
             corrected: Any = _WithoutRings(volume.array, axis, centre, offsets * ~walls)
             return replace(volume, array=corrected)
     return volume
+
+
+def _sharpest(plane: np.ndarray, contrast: float, centre: np.ndarray) -> np.ndarray:
+    """The centre nearby round which the thin lines of a slice add up best."""
+    from scipy.optimize import minimize
+
+    y, x = np.unravel_index(np.random.default_rng(0).integers(plane.size, size=SEARCHED), plane.shape)
+    squares = np.lib.stride_tricks.sliding_window_view(np.pad(plane, WIDEST // 2, "edge"), (WIDEST + 1,) * 2)
+    excess = (plane[y, x] - np.median(squares[y, x], axis=(1, 2))) / contrast
+    y, x, excess = np.array([y, x, excess])[:, (abs(excess) > FAINTEST / 2) & (abs(excess) < STRONGEST)]
+
+    def blur(at: np.ndarray) -> float:
+        outer, inner = np.modf(2 * np.hypot(y - at[0], x - at[1]))  # shared between two bins, to be smooth
+        bins, shares = np.r_[inner, inner + 1].astype(int), np.r_[1 - outer, outer]
+        return -(np.bincount(bins, shares * np.tile(excess, 2)) ** 2 / (np.bincount(bins, shares) + WIDEST)).sum()
+
+    search = {"initial_simplex": centre + 2 * np.eye(3, 2), "xatol": 0.03, "fatol": np.inf}
+    return minimize(blur, centre, method="Nelder-Mead", options=search).x
 
 
 def _where_normals_meet(plane: np.ndarray, contrast: float) -> np.ndarray:
