@@ -23,7 +23,7 @@ ARCH = 0.23
 """The low decile of a gradient over the high one: 0.31 for noise, more under the arch of an edge, less in tissue."""
 GRAINY = 0.09
 """Ranges a voxel. The flattest quarter slopes by under a third of this in tissue, and by twice it in a powder."""
-ROUGHEST, MOST_EDGES, BLANK = 0.025, 0.22, 0.85
+ROUGHEST, MOST_EDGES, BLANK = 0.025, 0.25, 0.85
 """An organ cut out of its scan has at most this slope, at most this share of its voxels at an edge, and at least this
 share of the scan's border blank."""
 HUMAN_STEP, HUMAN_SIZES, KNEE = 1.0, (60.0, 2000.0), 160.0
