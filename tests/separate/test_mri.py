@@ -132,6 +132,13 @@ def test_femoral_cartilage_lies_on_the_bone_that_bears_most_of_it():
     assert kept[8:10].min() >= 200 and not kept[10:].any()
 
 
+def test_what_is_far_brighter_than_the_marrow_is_less_likely_bone(tissues, suppressed):
+    scan, truth = suppressed
+    revised = tissues.marrow.revised(np.full(scan.shape, 0.7, np.float32), whole(scan.shape))
+    assert np.median(revised[truth > 0]) == pytest.approx(0.7) and revised.max() <= 0.7001
+    assert revised[44, :, 103:108].max() < 0.5  # muscle
+
+
 @pytest.mark.slow
 def test_labels_on_disk_are_those_in_memory(suppressed, tmp_path):
     results = (volseg.segment(suppressed[0], spacing=SPACING, scratch=folder) for folder in (None, tmp_path))

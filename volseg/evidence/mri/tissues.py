@@ -9,6 +9,7 @@ import numpy as np
 from volseg.core.volume import Box, Volume
 from volseg.evidence.even.materials import nearest_level
 from volseg.evidence.mri.femoral_cartilage import on_the_femur
+from volseg.evidence.mri.marrow import Marrow, learn_marrow
 from volseg.evidence.mri.network import TISSUES, Findings, WorkingScan, search
 from volseg.evidence.mri.signal import Signal
 from volseg.evidence.protocol import Bodies, Cues, Material, Prior
@@ -28,7 +29,7 @@ SMALLEST_BONE, SMALLEST_PLATE, LEAST_CARTILAGE, FILM = 1500, 450, 1000, 1.4
 """Working voxels."""
 LEAST_BONE = 0.01
 """The share of a limb or a trunk that is plainly bone, at least."""
-SURE_BONE, SURE_PLATE = 0.74, 0.56
+SURE_BONE, SURE_PLATE = 0.7, 0.56
 """The mean share that a body must have. A plate is nearly all surface."""
 
 
@@ -64,6 +65,7 @@ class Tissues:
     findings: Findings
     materials: list[Material]
     prior: Prior
+    marrow: Marrow | None = None
 
     def cues(self, box: Box, wanted: tuple[int, ...]) -> Cues:
         material = np.zeros(extent(box), np.uint8)
@@ -77,6 +79,7 @@ class Tissues:
         for number, store in enumerate(self.findings.shares, BONE):
             if near := self.scan.near(store, box):
                 part, share = within(near, box), self.scan.on_scan(store, near)
+                share = self.marrow.revised(share, near) if self.marrow and number == BONE else share
                 share *= share > 0.25  # or it would matter where the box ends
                 np.copyto(tissue[part], number, where=share > most[part])
                 np.maximum(most[part], share, out=most[part])
@@ -113,7 +116,8 @@ def find_tissues(scan: WorkingScan, signal: Signal, workspace: Workspace) -> Tis
         contrast=np.inf,
         undivided=tuple(BONE + TISSUES.index(name) for name in UNDIVIDED),
     )
-    return Tissues(signal.evened, scan, findings, materials, prior)
+    marrow = learn_marrow(scan, findings.shares[0], signal, workspace)
+    return Tissues(signal.evened, scan, findings, materials, prior, marrow)
 
 
 def _flesh(signal: Signal, suppressed: bool) -> list[Material]:
