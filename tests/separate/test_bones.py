@@ -8,6 +8,7 @@ from scipy import ndimage
 
 import volseg
 from volseg.evidence.ct.calibration import calibrate
+from volseg.evidence.ct.network import patient_axes
 from volseg.features.resampling import resampled
 from volseg.features.subsample import take_subsample
 from volseg.workspace.blocks import Workspace, whole
@@ -93,6 +94,20 @@ def test_the_bones_hold_under(change, simulated_knee, overlaps):
     result = volseg.segment(scan, spacing=spacing)
     assert (result.kind, len(result)) == ("ct", 4)
     assert overlaps(truth, result.labels).min() > 0.75
+
+
+@pytest.mark.parametrize("axes", [(2, 0, 1), (1, 0, 2)], ids=["sagittal", "coronal"])
+def test_a_scan_that_is_stored_in_another_plane_gives_the_same_bones(axes, simulated_knee, bones):
+    scan, columns = simulated_knee.volume, 2 - np.array(axes[::-1])
+    array = scan.array.transpose(axes)
+    grid = volseg.Grid(array.shape, np.take(scan.grid.spacing, columns), direction=np.eye(3)[:, columns])
+    labels = volseg.segment(volseg.Volume(array, grid)).labels
+    assert (labels != bones.labels.transpose(axes)).sum() < 3e-3 * np.count_nonzero(labels)
+
+
+@pytest.mark.parametrize("spacing", [(0.9, 0.9, 0.4), (0.7, 0.701, 0.7), (0.5, 0.5, 3)])
+def test_axial_slices_are_read_as_such_however_thin(spacing):
+    assert patient_axes(volseg.Grid((9, 9, 9), spacing)) == (0, 1, 2)
 
 
 def test_an_implant_is_a_structure_of_its_own(simulated_knee, overlaps):
