@@ -87,8 +87,9 @@ class Prior:
         structure that it touches, or else to the background.
     least_probability
         So is a body of a lower mean probability. If it is large, it goes to the background.
-    splinter
-        So is a body below this share of its neighbour's volume, unless they are plainly apart.
+    splinter, gap
+        So is a body below this share of its neighbour's volume, unless they are plainly apart. For one that is far
+        below it, a body within so many millimetres is a neighbour too.
     sheet
         Above this nearness, a voxel counts as a surface that depth is measured from.
     smoothing, contrast
@@ -108,6 +109,7 @@ class Prior:
     thinnest: float = 0.0
     least_probability: float = 0.0
     splinter: float = 0.0
+    gap: float = 0.0
     sheet: float = 0.8
     smoothing: float = SMOOTHING
     contrast: float | None = None

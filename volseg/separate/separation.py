@@ -15,6 +15,7 @@ from volseg.separate import orientation
 from volseg.separate.basins import Basins, find_basins
 from volseg.separate.depth import find_depth
 from volseg.separate.fields import Fields, deep_and_pure
+from volseg.separate.gaps import with_gaps_linked
 from volseg.separate.graph import HIDDEN, VOXELS, Graph, build_graph
 from volseg.separate.scope import Scope
 from volseg.workspace.blocks import Store, Workspace, corner, grown, tiles, within
@@ -68,7 +69,7 @@ def separate(scope: Scope, workspace: Workspace) -> Separation:
         graph = orientation.oriented(
             build_graph(scope, fields, basins, workspace), np.r_[False, followed[first.at(basins.peaks[1:])]]
         )
-    return narrowed(Separation(scope, basins, graph), workspace)
+    return narrowed(Separation(scope, basins, with_gaps_linked(graph, basins, scope)), workspace)
 
 
 def _orderly(
