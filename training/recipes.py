@@ -32,7 +32,7 @@ class Recipe(NamedTuple):
 
 
 def _ct_shelves(data: Path | None, seed: int, count: int) -> list[Shelf]:
-    shares = {made_up.heap: 0.12, made_up.braincase: 0.07, made_up.spine: 0.28}
+    shares = {made_up.heap: 0.12, made_up.braincase: 0.1, made_up.spine: 0.28}
     shelves = [Shelf(many(make, seed, count), share) for make, share in shares.items()]
     if not data:
         return shelves

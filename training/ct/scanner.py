@@ -1,5 +1,6 @@
 """What a CT scanner, an export and an imperfect calibration make of a scene."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -10,8 +11,8 @@ SOFT_TISSUE = 50.0
 
 
 def acquired(chance: Chance, image: Tensor, voxel: float, already_scanned: bool, jointless: bool = False) -> Tensor:
-    """Blur, slices and noise. Slices lie across the first axis, and far apart only where no joint is lost."""
-    pixel = chance.between(0.5, 1.1) if chance.odds(0.65) else chance.between(1.1, 3.3)
+    """Blur, slices and noise. Slices mostly lie across the first axis, and far apart only where no joint is lost."""
+    pixel = chance.between(0.5, 1.1) if chance.odds(0.58) else chance.between(1.1, 3.5)
     thickness = max(pixel, chance.scale(0.6, 1.6) if chance.odds(0.55) else chance.scale(2, 5))
     blur = chance.between(0.3, 0.8) if chance.odds(0.85) else chance.between(0.8, 1.3)
     if already_scanned:
@@ -22,8 +23,9 @@ def acquired(chance: Chance, image: Tensor, voxel: float, already_scanned: bool,
         pixel, thickness, filled = 0.5, chance.between(4, 9), chance.between(0.3, 1)
     sharpening = chance.between(0, 1.2) * chance.odds(0.3)
     noise = chance.field(0.0) + chance.field(0.6, chance.between(0, 1))
-    for axis, size in enumerate((thickness, pixel, pixel)):
-        image = resolved(chance, image, axis, size / voxel, blur / voxel, sharpening * (axis > 0), filled)
+    across = chance.pick([0.88, 0.06, 0.06])
+    for axis, size in enumerate(np.roll((thickness, pixel, pixel), across).tolist()):
+        image = resolved(chance, image, axis, size / voxel, blur / voxel, sharpening * (axis != across), filled)
         noise = resolved(chance, noise, axis, size / voxel, 0.3)
     if chance.odds(0.15):  # streaks, as between the shoulders
         noise = noise + resolved(chance, chance.field(0.6), int(chance.rng.integers(1, 3)), 1, 6) * 3 * noise.std()

@@ -64,7 +64,7 @@ def example(chance: Chance, skeleton: Skeleton, real: bool) -> Example:
     share, nearness = step(depth), meeting(depth, nearest, NEARNESS)
     mistakable = (image > 150) != (share > 0.5)
     slender = step(SLENDER - radius / voxel) * step(depth + 1.5)
-    share_weight = judged * (1 + 1.5 * nearness + mistakable * (3 - 2 * share) + slender * (1 + 2.5 * share))
+    share_weight = judged * (1 + 1.5 * nearness + mistakable * (3 - 2 * share) + slender * (1 + 4 * share))
     share_weight += judged * 0.5 * ((share > 0.5) & (depth < 1.5))
     nearness_weight = judged * (depth > -REACH) * (1.5 + 2 * nearness + 1.5 * slender)
     return Example.of(exported(chance, image), (share, share_weight), (nearness, nearness_weight))
