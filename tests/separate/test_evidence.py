@@ -117,3 +117,26 @@ def faulty(change):
 def test_faulty_evidence_is_named(options, message):
     with pytest.raises(VolsegError, match=message):
         volseg.segment(BLANK, **options)
+
+
+@pytest.mark.parametrize(
+    ("radius", "gap", "room", "count"),
+    [(3, 1, 9, 1), (3, 5, 9, 2), (8, 1, 9, 2), (3, 1, -1, 2)],
+    ids=["a splinter", "far away", "large", "cut by the border"],
+)
+def test_only_a_splinter_crosses_a_narrow_gap(radius, gap, room, count, ball):
+    shape, middle = (60, 60, 54 + gap + 2 * radius + room), (30, 30, 54 + gap + radius)
+    solid = ball(shape, middle, radius)
+    solid[4:-4, 4:-4, 4:55] = True
+
+    class Solids:
+        materials, prior = (Material("air", 0, False), Material("solid", 1)), Prior(splinter=0.03, gap=3)
+
+        def __init__(self, volume, workspace):
+            self.volume = volume
+
+        def cues(self, box, wanted):
+            return Cues(solid[box].astype(np.uint8))
+
+    result = volseg.segment(solid.astype("f4"), spacing=1, evidence=Solids)
+    assert len(result) == count and np.array_equal(result.labels > 0, solid)

@@ -23,7 +23,7 @@ COARSE, WALL_CONTRAST = 2.0, 600.0
 """Where a working voxel is so many of the scan's, the grey values place the surface: a wall outshines flesh by this."""
 SMALLEST_BONE, SMALL_BONE = 90, 1100
 """Working voxels: in a person, the last bone of a little toe, and a bone of the wrist."""
-DISC = 3.0
+DISC = 2.3
 """Working voxels: the gap between two segments of the coccyx."""
 SURE, SURER = 0.56, 0.8
 """The mean share that a bone must have, and that a small one must: most false finds are small and hesitant."""
