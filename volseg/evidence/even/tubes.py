@@ -28,6 +28,8 @@ THICKEST, GAPS = 0.25, 0.1
 LIGHT, DENSEST, PACKED = 0.75, 1.15, 0.25
 """A wall of up to the first share of the contents' contrast is a holder if it is round, or holds a loose pack that
 fills the third share of it. One of up to the second must do both, since a part has walls too."""
+ACROSS = 128
+"""The contents are looked at in at most so many voxels along each side of a slice."""
 THROUGH = 0.6
 """The share of the scan's length that a tube runs through, from one end."""
 
@@ -121,8 +123,10 @@ def _section(volume: Volume, axis: int, at: int, levels: np.ndarray) -> _Section
     if not 0 < behind < THICKEST * outline[0] or least[:behind].max() <= 0:
         return None
     wall = np.median(inwards[:, least[:behind].argmax()])
-    y, x = np.indices(plane.shape) - (size - 1) / 2
-    held, loose = plane[_within(STEP * (radius - slant * behind) - 2, y, x)], (least[behind:] > wall / 2).mean() < 0.2
+    few = np.s_[:: len(plane) // ACROSS + 1, :: plane.shape[1] // ACROSS + 1]
+    y, x = (np.arange(n)[part] - (n - 1) / 2 for n, part in zip(plane.shape, few, strict=True))
+    held = plane[few][_within(STEP * (radius - slant * behind) - 2, y[:, None], x)]
+    loose = (least[behind:] > wall / 2).mean() < 0.2
     return _Section(STEP * radius, slant, STEP * float(behind), wall, held, bool(loose), bool(round_))
 
 
@@ -134,6 +138,7 @@ def _outermost(met: np.ndarray, within: np.ndarray) -> tuple[np.ndarray, np.ndar
 
 def _within(radii: np.ndarray, y: np.ndarray, x: np.ndarray) -> np.ndarray:
     """Which points lie inside outlines, which the last axis gives ray by ray."""
-    ray, share = np.divmod(np.arctan2(y, x, dtype=np.float32) * np.float32(RAYS / (2 * np.pi)), 1)
-    before, after = (radii[..., (ray.astype(int) + turn) % RAYS] for turn in (0, 1))
-    return np.hypot(y, x) <= before + share * (after - before)
+    angle = np.arctan2(y, x, dtype=np.float32) * np.float32(RAYS / (2 * np.pi))
+    ray = np.floor(angle).astype(int)  # those below 0 count from the end
+    before, after = radii[..., ray], radii[..., ray + 1]
+    return np.sqrt(y * y + x * x) <= before + (angle - ray) * (after - before)
