@@ -38,6 +38,7 @@ class Training:
         self.done = 0
         if checkpoint.exists():
             self.done, *states = torch.load(checkpoint, device)
+            part: Any
             for part, state in zip(self.parts, states, strict=True):
                 part.load_state_dict(state)
 

@@ -79,7 +79,9 @@ CHANGES = {
     "contrast in a vessel": _with_lookalikes,
     "eight bits": _in_bytes(-1000.0, 1800.0),
     "a bone window": _in_bytes(-450.0, 1050.0),
+    "a window that clips most of the bone": _in_bytes(-200.0, 600.0),
     "no flesh": _dry,
+    "the bones cut out into air": lambda scan, truth, spacing: (np.where(truth, scan, -1024), truth, spacing),
     "all but the bones masked": lambda scan, truth, spacing: (scan * (truth > 0), truth, spacing),
     "the air masked": lambda scan, truth, spacing: (scan * (scan > -400), truth, spacing),
     "no air": lambda scan, truth, spacing: (scan.clip(-130) * 0.7 + 500, truth, spacing),
@@ -94,6 +96,16 @@ def test_the_bones_hold_under(change, simulated_knee, overlaps):
     result = volseg.segment(scan, spacing=spacing)
     assert (result.kind, len(result)) == ("ct", 4)
     assert overlaps(truth, result.labels).min() > 0.75
+
+
+@pytest.mark.parametrize(
+    ("name", "change"), [("knee_b", _in_bytes(-160.0, 240.0)), ("knee_a", _dry)], ids=["soft window", "dry shafts"]
+)
+def test_real_bones_that_look_like_an_even_material_are_found(name, change, real_data, overlaps):
+    scan, truth = (volseg.load(real_data / "scans" / f"{name}{end}.nii.gz") for end in ("", ".labels"))
+    result = volseg.segment(change(scan.array, None, None)[0], spacing=scan.grid.spacing)
+    assert result.kind == "ct"
+    assert overlaps(truth.array * (truth.array < 255), result.labels).min() > 0.75
 
 
 @pytest.mark.parametrize("axes", [(2, 0, 1), (1, 0, 2)], ids=["sagittal", "coronal"])

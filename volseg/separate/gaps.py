@@ -41,5 +41,5 @@ def with_gaps_linked(graph: Graph, basins: Basins, scope: Scope) -> Graph:
                 pairs.append(sorted([near[spot], near[tuple(nearest[:, *spot])]]))
     links = np.zeros((len(pairs), graph.links.shape[1]), graph.links.dtype)
     links[:, [WEIGHT, AREA]] = FAINT, 1
-    pairs = np.array(pairs, graph.pairs.dtype).reshape(-1, 2)
-    return Graph(graph.sums, graph.boxes, *add_links(np.r_[graph.pairs, pairs], np.r_[graph.links, links]))
+    added = np.array(pairs, graph.pairs.dtype).reshape(-1, 2)
+    return Graph(graph.sums, graph.boxes, *add_links(np.r_[graph.pairs, added], np.r_[graph.links, links]))

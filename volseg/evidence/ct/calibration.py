@@ -12,6 +12,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from volseg.core.volume import Volume
+from volseg.features.no_data import PartlyMeasured
 from volseg.features.subsample import Subsample
 from volseg.workspace.blocks import bounds, grown, read
 
@@ -26,7 +27,7 @@ LEAST_PEAK = 0.15
 """Beside a peak of fat or muscle, one of less than this share of its height is spongy bone or contrast."""
 LEAST_MINERAL = 3e-4
 """The share of a scan that is bone, at least."""
-DARKER_PEAKS = {"air": (AIR, 300, 3000, 3.0), "fat": (FAT, 60, 300, 1.4)}
+DARKER_PEAKS = {"air": (AIR, 300, 3000, 3.0), "fat": (FAT, 60, 400, 1.4)}
 """Each one's value; how far below the medium it may seem to be; and its least height over the valley between."""
 LEAST_FLESH = 0.1
 """The lower of the peaks of fat and muscle reaches this share of the highest but air's."""
@@ -38,6 +39,10 @@ SPONGY = 0.18
 """A peak that is wider than this share of its height above air is spongy bone, if the walls are bare."""
 WALLS, WALL_REACH, BARE = 32, 4, 0.15
 """So many walls are bare if, within so many voxels, they fall to this share of the way from air to flesh."""
+CLIPPED = 0.002
+"""The share of a scan that lies at the top of a window, at least."""
+NARROW, CENTRED = (0.22, 0.5), 0.15
+"""The shares of a window for soft tissue that lie between fat and muscle, and between muscle and its middle."""
 WATER_LEVELS = (0.0, 1000.0, 1024.0)
 """Where water lies in a calibrated scan: unsigned files keep the scanner's offset."""
 
@@ -83,6 +88,9 @@ def calibrate(volume: Volume, subsample: Subsample) -> GreyScale | None:
     histogram = _histogram(intensity, darkest, brightest)
     if (muscle := _muscle(histogram)) is not None:
         return _scale(histogram, intensity, muscle, 0.0)
+    floor = volume.fill if isinstance(volume, PartlyMeasured) else darkest
+    if is_clipped(subsample) and floor <= darkest and (narrow := _in_a_narrow_window(histogram, floor)):
+        return narrow
     if not (medium := _medium(histogram, subsample)):
         return None
     air = float(histogram.levels[histogram.peaks[0]])
@@ -90,6 +98,10 @@ def calibrate(volume: Volume, subsample: Subsample) -> GreyScale | None:
     if height > medium.width > SPONGY * height and is_bare(volume, subsample, air, medium.level):
         return _scale(histogram._replace(peaks=histogram.peaks[:0]), intensity, air, 0.0)
     return _scale(histogram, intensity, medium.level, medium.noise)
+
+
+def is_clipped(subsample: Subsample) -> bool:
+    return bool((subsample.values == subsample.values.max()).mean() > CLIPPED)
 
 
 def is_bare(volume: Volume, subsample: Subsample, outside: float, flesh: float) -> bool:
@@ -129,6 +141,23 @@ def _muscle(histogram: _Histogram) -> float | None:
     return max(found)[1] if found else None
 
 
+def _in_a_narrow_window(histogram: _Histogram, floor: float) -> GreyScale | None:
+    """A window for soft tissue has muscle near its middle, and fat far below."""
+    counts, levels, peaks = histogram
+    places = (levels - floor) / (levels[-1] - floor)
+    found = [
+        (min(counts[fat], counts[muscle]), levels[fat], levels[muscle])
+        for fat, muscle in combinations(peaks[places[peaks] > FLANK / 2].tolist(), 2)
+        if abs(places[muscle] - 0.5) < CENTRED
+        and NARROW[0] < places[muscle] - places[fat] < NARROW[1]
+        and min(counts[fat], counts[muscle]) > DARKER_PEAKS["fat"][-1] * counts[fat:muscle].min()
+    ]
+    if not found:
+        return None
+    _, fat, muscle = map(float, max(found))
+    return GreyScale(muscle, (MUSCLE - FAT) / (muscle - fat), floor, ("fat",))
+
+
 def _medium(histogram: _Histogram, subsample: Subsample) -> _Peak | None:
     """The brightest narrow peak that has a long, low tail above it."""
     counts, levels, peaks = histogram
@@ -152,7 +181,7 @@ def _medium(histogram: _Histogram, subsample: Subsample) -> _Peak | None:
 
 
 def _scale(histogram: _Histogram, intensity: np.ndarray, medium: float, noise: float) -> GreyScale | None:
-    """Bone, fat and air each suggest a gain. The middle one is taken, since a window may have clipped any of them."""
+    """Bone, fat and air each suggest a gain. The middle one is taken, and fat, which no window clips, counts twice."""
     counts, levels, peaks = histogram
     mineral = intensity[intensity > medium + max(FLANK * (levels[-1] - medium), 5 * noise)] - medium
     if len(mineral) <= LEAST_MINERAL * len(intensity):
@@ -162,12 +191,12 @@ def _scale(histogram: _Histogram, intensity: np.ndarray, medium: float, noise: f
     valleys = np.array([counts[peak : max(peak, own) + 1].min() for peak in peaks])
     for name, (value, least, most, prominence) in DARKER_PEAKS.items():
         found = (below * by_bone > least) & (below * by_bone < most) & (counts[peaks] > prominence * valleys)
+        found[:1] &= name == "air" or "air" not in gains  # one peak is not both
         if found.any():
             gains[name] = (MUSCLE - value) / float(below[found][counts[peaks][found].argmax()])
     calibrated = tuple(name for name, gain in gains.items() if 0.75 < gain < 1.33)
     for water in WATER_LEVELS if calibrated else ():
         if abs(medium - water - MUSCLE) < OFF_SCALE:
             return GreyScale(water + MUSCLE, 1.0, float(levels[0]), calibrated)
-    return GreyScale(
-        medium, float(np.exp(np.median(np.log([by_bone, *gains.values()])))), float(levels[0]), tuple(gains)
-    )
+    votes = [by_bone, *gains.values(), *(gain for name, gain in gains.items() if name == "fat")]
+    return GreyScale(medium, float(np.exp(np.median(np.log(votes)))), float(levels[0]), tuple(gains))

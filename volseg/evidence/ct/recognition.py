@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import cast
 
 import numpy as np
 
 from volseg.core.volume import Volume
-from volseg.evidence.ct.calibration import DENSE_QUANTILE, FAT, MUSCLE, GreyScale, calibrate, is_bare
+from volseg.evidence.ct.calibration import DENSE_QUANTILE, FAT, MUSCLE, GreyScale, calibrate, is_clipped
+from volseg.evidence.ct.masked import unmasked
 from volseg.evidence.ct.network import Reading, WorkingScan
-from volseg.features.no_data import PartlyMeasured
 from volseg.features.samples import SMOOTHING
 from volseg.features.subsample import Subsample, take_subsample
 from volseg.workspace.blocks import Workspace
@@ -31,10 +30,11 @@ CUBE, CUBES = 48, 4
 """The edge and the number of the cubes that are looked at."""
 MINERAL = 250.0
 """Hounsfield units that the middle of a cube exceeds."""
-EVEN = 0.57
-"""Mineral whose median is this share of its dense quantile is an even material: bone is mostly spongy or thin."""
+EVEN, EVEN_DRY = 0.57, 0.75
+"""Mineral whose median is this share of its dense quantile is an even material: bone is mostly spongy or thin. The
+second is for what lies in air alone, as a long bone in a museum does."""
 LIKELY = 1.5
-"""The median log odds that the cubes must reach. Training shows more bone than anything else, so 0 is too low."""
+"""The log odds that most cubes must reach for each doubt: other units than Hounsfield's, and even mineral."""
 
 
 def recognise(
@@ -43,9 +43,8 @@ def recognise(
     """The scan as the network should see it, and why it is taken for a CT of bone; None unless it is, or `certain`."""
     if volume.modality == "MR" and not certain:
         return None
-    if isinstance(volume, PartlyMeasured) and is_bare(volume, subsample, volume.fill, np.median(subsample.intensity)):
-        volume = Volume(cast(np.ndarray, volume.original), volume.grid, volume.modality)  # all but the bones was masked
-        subsample = take_subsample(volume, SMOOTHING, workspace)
+    if (bones := unmasked(volume, subsample)) is not volume:
+        volume, subsample = bones, take_subsample(bones, SMOOTHING, workspace)
     darkest = float(subsample.intensity.min())
     grey = calibrate(volume, subsample)
     if not grey and not certain and darkest > FAT:
@@ -53,22 +52,31 @@ def recognise(
     grey = grey or GreyScale(MUSCLE, 1.0, darkest, ("fat",))
     in_hounsfield_units = grey.gain == 1 and "air" in grey.signs
     in_flesh = in_hounsfield_units and "fat" in grey.signs
-    mineral = subsample.intensity[subsample.intensity > grey.intensity(MINERAL)] - grey.medium
-    even = not len(mineral) or _is_even(mineral)
-    if even and not in_flesh and not certain:
+    mineral = subsample.intensity[_is_mineral(subsample, grey)] - grey.medium
+    even = not len(mineral) or _is_even(mineral, EVEN if grey.signs else EVEN_DRY)
+    windowed = even and "fat" in grey.signs and is_clipped(subsample)  # which makes bone look even too
+    if even and not (in_flesh or windowed or certain):
         return None
     scan = _working_scan(volume, grey, subsample, workspace)
     if certain or (in_flesh and not even):
         return scan, "air, fat and muscle lie at their Hounsfield values"
     likeness = [reading.likeness for reading in _readings(scan, subsample, workspace)]
-    if likeness and np.median(likeness) > LIKELY * (not in_hounsfield_units):
+    doubters = 0.5 if grey.signs else 0.25  # parts of an MRI pass for dry bone
+    if likeness and np.quantile(likeness, doubters) > LIKELY * (windowed + (not in_hounsfield_units)):
         return scan, "its dense parts have the walls and the core of bone"
     return None
 
 
-def _is_even(mineral: np.ndarray) -> bool:
+def _is_mineral(subsample: Subsample, grey: GreyScale) -> np.ndarray:
+    """Also what a window has clipped below that."""
+    return subsample.intensity > min(
+        grey.intensity(MINERAL), grey.medium + 0.9 * (subsample.intensity.max() - grey.medium)
+    )
+
+
+def _is_even(mineral: np.ndarray, share: float) -> bool:
     median, dense = np.quantile(mineral, [0.5, DENSE_QUANTILE])
-    return bool(median > EVEN * dense)
+    return bool(median > share * dense)
 
 
 def _working_scan(volume: Volume, grey: GreyScale, subsample: Subsample, workspace: Workspace) -> WorkingScan:
@@ -86,7 +94,7 @@ def _working_scan(volume: Volume, grey: GreyScale, subsample: Subsample, workspa
 
 
 def _readings(scan: WorkingScan, subsample: Subsample, workspace: Workspace) -> list[Reading]:
-    dense = subsample.voxels[subsample.intensity > scan.grey.intensity(MINERAL)]
+    dense = subsample.voxels[_is_mineral(subsample, scan.grey)]
     return workspace.map("Looking for bone", partial(WorkingScan.read, scan), scan.cubes(dense, CUBES, CUBE))
 
 

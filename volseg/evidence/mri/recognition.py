@@ -21,16 +21,17 @@ OFF_LEVEL, UNEXPLAINED = 0.12, 0.25
 """A flat sample this share of the range from every level has no material. In a brain, this share has none."""
 ARCH = 0.23
 """The low decile of a gradient over the high one: 0.31 for noise, more under the arch of an edge, less in tissue."""
-GRAINY = 0.09
-"""Ranges a voxel. The flattest quarter slopes by under a third of this in tissue, and by twice it in a powder."""
+ROUGH, GRAINY = 0.035, 0.09
+"""Ranges a voxel. The flattest quarter slopes by under the first in tissue, and by twice the second in a powder."""
 ROUGHEST, MOST_EDGES, BLANK = 0.025, 0.25, 0.85
 """An organ cut out of its scan has at most this slope, at most this share of its voxels at an edge, and at least this
 share of the scan's border blank."""
 HUMAN_STEP, HUMAN_SIZES, KNEE = 1.0, (60.0, 2000.0), 160.0
 """Millimetres: the working voxel, and how long a scan of a person is. Any other is read as if of a knee's length."""
 FEWEST_SLICES = 3
-CUBE, CUBES, LIKELY = 96, 3, 2.0
-"""The edge and the number of the cubes that are looked at, and the mean log odds that they must reach."""
+CUBE, CUBES, LIKELY, DOUBT = 96, 3, 2.0, 2.0
+"""The edge and the number of the cubes that are looked at; the mean log odds that they must reach; and how much more if
+the scan is rough, or of no person's size. Shaded fibres look a little like muscle."""
 
 
 class Recognised(NamedTuple):
@@ -53,11 +54,13 @@ def recognise(volume: Volume, trial: Trial, workspace: Workspace, certain: bool 
     if not (said or (roughness < GRAINY and (off_level or _is_flat_anywhere(signals, slopes)))):
         return None
     length = float((volume.grid.steps * volume.grid.shape).max())
-    step = HUMAN_STEP if volume.grid.spacing_known and HUMAN_SIZES[0] < length < HUMAN_SIZES[1] else length / KNEE
+    odd_size = volume.grid.spacing_known and not HUMAN_SIZES[0] < length < HUMAN_SIZES[1]
+    step = HUMAN_STEP if volume.grid.spacing_known and not odd_size else length / KNEE
     scan = WorkingScan(volume, max(step, min(volume.grid.spacing) / 3), darkest, brightest)
     if not said and not (off_level and roughness < ROUGHEST and _is_cut_out(signals, slopes, subsample.rim[every])):
         cubes = scan.cubes(subsample.voxels[every][signals > 2 * FAINTEST_TISSUE], CUBES, CUBE)
-        if np.mean(workspace.map("Looking for tissue", partial(_likeness, scan), cubes)) < LIKELY:
+        needed = LIKELY + DOUBT * (odd_size + bool(roughness > ROUGH))
+        if np.mean(workspace.map("Looking for tissue", partial(_likeness, scan), cubes)) < needed:
             return None
     signal = look_at(volume, workspace)
     return signal and Recognised(scan, signal, "the header says so" if said else "it has the look of tissue")
