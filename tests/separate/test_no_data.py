@@ -92,3 +92,9 @@ def test_a_thresholded_scan_is_taken_voxel_for_voxel(values):
     assert np.array_equal(result.labels > 0, parts > 0)
     assert len(result) == 5
     assert result.material_levels.tolist() == sorted(set(values))
+
+
+def test_a_medium_stays_the_background_in_a_padded_scan(ball, scanned):
+    shape = (48, 48, 48)
+    scan = scanned(100 + 100 * ball(shape, (24, 24, 24), 14) - 170 * ball(shape, (24, 24, 24), 6))
+    assert np.array_equal(volseg.segment(np.pad(scan, 6)).labels[6:-6, 6:-6, 6:-6], volseg.segment(scan).labels)

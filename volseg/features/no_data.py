@@ -142,7 +142,7 @@ def _cuts_off(planes: list[np.ndarray], fill: float, dark: float) -> bool:
     if len(clean) <= CLEAN * len(runs):
         return False
     edge, rise = np.median(clean[:, 0]), np.median(clean[:, -1] - clean[:, 0])
-    level = rise <= LEVEL * min(abs(edge - fill), clean.std())
+    level = rise <= LEVEL * min(abs(edge - fill), 2 * clean.std())
     return bool(level and (crossed > CONVEX * len(runs) or edge < dark))
 
 

@@ -32,7 +32,7 @@ class Histogram(NamedTuple):
 class Subsample(NamedTuple):
     """Samples from all over a scan, as flat arrays.
 
-    `values` are the voxels as they are, `laplacian` is in voxels, `rim` marks those on the border, `voxels` (n, 3)
+    `values` are the voxels as they are, `laplacian` is in voxels, `rim` marks those where the data end, `voxels` (n, 3)
     are their places, and `step` is the finest spacing.
     """
 
@@ -80,15 +80,19 @@ def _sample(volume: Volume, smoothing: float, share: float, box: Box) -> tuple[n
     # At random, since a lattice would fall in step with machined faces.
     rng = np.random.default_rng([s.start for s in box])
     picked = np.arange(size) if share == 1 else rng.integers(size, size=math.ceil(size * share), dtype="i4")
-    if isinstance(volume, PartlyMeasured):
-        sigma = (smoothing + 0.5) / volume.grid.aspect
-        if (missing := volume.missing(grown(box, filters.reach(sigma)))).any():
-            picked = picked[filters.smooth_inside(missing.astype(np.float32), sigma).take(picked) == 0]
     intensity = smoothed(volume, grown(box, 1), smoothing)
     z, y, x = places = filters.places(picked, shape)
-    at = ((z + 1) * (shape[1] + 2) + y + 1) * (shape[2] + 2) + x + 1
+    at, strides = ((z + 1) * (shape[1] + 2) + y + 1) * (shape[2] + 2) + x + 1, filters.strides(intensity)
     voxels = places + corner(box)[:, None]
-    here, strides = intensity.take(at), filters.strides(intensity)
+    rim = ((voxels == 0) | (voxels == np.subtract(volume.grid.shape, 1)[:, None])).any(axis=0)
+    if isinstance(volume, PartlyMeasured):
+        sigma = (smoothing + 0.5) / volume.grid.aspect
+        if (missing := volume.missing(grown(box, filters.reach(sigma) + 1))).any():
+            near = filters.smooth_inside(missing.astype(np.float32), sigma) > 0
+            rim |= np.any([near.take(at + side * stride) for stride in strides for side in (-1, 1)], axis=0)
+            clear = ~near.take(at)
+            picked, at, voxels, rim = (each[..., clear] for each in (picked, at, voxels, rim))
+    here = intensity.take(at)
     z0, z1, y0, y1, x0, x1 = (intensity.take(at + side * stride) for stride in strides for side in (-1, 1))
     gz, gy, gx = np.array([z1 - z0, y1 - y0, x1 - x0]) * (0.5 / volume.grid.steps).astype(np.float32)[:, None]
     return (
@@ -96,6 +100,6 @@ def _sample(volume: Volume, smoothing: float, share: float, box: Box) -> tuple[n
         here,
         np.sqrt(gz * gz + gy * gy + gx * gx),
         z0 + z1 + y0 + y1 + x0 + x1 - 6 * here,
-        ((voxels == 0) | (voxels == np.subtract(volume.grid.shape, 1)[:, None])).any(axis=0),
+        rim,
         np.ascontiguousarray(voxels.T),
     )
