@@ -20,8 +20,9 @@ from volseg.separate.graph import AHEAD, AREA, MASS, PURE, SPECK, SURENESS, TENS
 
 ORIENTED = Prior(cut=2.7, spread=0.35)
 """Where oriented bodies are likeliest to part."""
-ANISOTROPIC = 0.35
-"""The tensor of a long or flat basin has a least eigenvalue below this share of its greatest. A grain's has 0.4."""
+ANISOTROPIC, TRIED = 0.35, 0.35
+"""The tensor of a long or flat basin has a least eigenvalue below the first share of its greatest; a grain's has 0.4. A
+group is tried if the second share of it lies in such basins, as 0.4 of a noisy weave does."""
 FEWEST = 24
 """A group of fewer basins has too few contacts to tell what it is."""
 FLAT = 0.25
@@ -96,7 +97,7 @@ def passing_by(graph: Graph, cell: float) -> np.ndarray:
     touching = MergeTree.from_links(len(voxels), graph.pairs[solid], np.zeros(solid.sum()))
     groups = touching.cut(len(touching.heights))
     tried = (
-        (_mean(groups, shapes.least < ANISOTROPIC, voxels) > 0.5) & (np.bincount(groups, voxels > SPECK) >= FEWEST)
+        (_mean(groups, shapes.least < ANISOTROPIC, voxels) > TRIED) & (np.bincount(groups, voxels > SPECK) >= FEWEST)
     )[groups]
     if not tried.any():
         return tried
