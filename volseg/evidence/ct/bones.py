@@ -25,7 +25,7 @@ SMALLEST_BONE, SMALL_BONE = 90, 1100
 """Working voxels: in a person, the last bone of a little toe, and a bone of the wrist."""
 DISC = 2.3
 """Working voxels: the gap between two segments of the coccyx."""
-SURE, SURER = 0.56, 0.8
+SURE, SURER = 0.6, 0.8
 """The mean share that a bone must have, and that a small one must: most false finds are small and hesitant."""
 TABLE_BLUR, TABLE_AIR = 2.3, 0.6
 """What has more than this share of air within so many working voxels is the table or clothing, not flesh."""
