@@ -61,4 +61,5 @@ def test_real_legs_have_their_sides(real_data):
     assert wanted <= set(names(legs))
     across = dict(zip(legs.table()["name"], legs.table()["centroid_x"], strict=True))
     assert across["left tibia"] > across["right tibia"]
-    assert names(legs.merge("left femur", len(legs))).count("left femur") == 1
+    smallest_unnamed = [name for name in names(legs) if name.startswith("structure")][-1]
+    assert names(legs.merge("left femur", smallest_unnamed)).count("left femur") == 1
