@@ -107,3 +107,9 @@ def _totals(values: np.ndarray, children: np.ndarray) -> np.ndarray:
     for row in range(len(children)):
         totals[len(values) + row] = totals[children[row, 0]] + totals[children[row, 1]]
     return totals
+
+
+def components(count: int, pairs: np.ndarray) -> np.ndarray:
+    """For each of `count` nodes, a number from 0 for the group that `pairs` connect it to."""
+    tree = MergeTree.from_links(count, pairs, np.zeros(len(pairs)))
+    return np.unique(tree.cut(len(tree.heights)), return_inverse=True)[1]

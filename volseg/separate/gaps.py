@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from volseg.cluster.sums import add_links
-from volseg.cluster.tree import MergeTree
+from volseg.cluster.tree import components
 from volseg.separate.basins import Basins
 from volseg.separate.graph import AREA, WEIGHT, Graph
 from volseg.separate.scope import Scope
@@ -21,9 +21,7 @@ def with_gaps_linked(graph: Graph, basins: Basins, scope: Scope) -> Graph:
     prior, grid = scope.evidence.prior, scope.grid
     if not prior.gap:
         return graph
-    firm = graph.pairs[graph.links[:, WEIGHT] > FAINT]
-    tree = MergeTree.from_links(len(graph.sums), firm, np.zeros(len(firm)))
-    groups = np.unique(tree.cut(len(tree.heights)), return_inverse=True)[1]
+    groups = components(len(graph.sums), graph.pairs[graph.links[:, WEIGHT] > FAINT])
     bodies, pairs = graph.bodies(groups, grid.voxel_volume), []
     slight = bodies.voxels < SLIGHT * prior.splinter * bodies.voxels.max()
     for group in np.flatnonzero(slight & (bodies.voxels > 0) & ~prior.fragments(bodies)):

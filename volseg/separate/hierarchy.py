@@ -9,7 +9,7 @@ import numpy as np
 from volseg.cluster.joining import UNNAMED, join
 from volseg.cluster.linkage import NECK, SPECKS_FIRST
 from volseg.cluster.survival import longest_survivals
-from volseg.cluster.tree import MergeTree
+from volseg.cluster.tree import MergeTree, components
 from volseg.evidence.protocol import Bodies, Prior
 from volseg.separate.graph import AREA, CORE, DEEP, PURE, SURENESS, VOXELS, WEIGHT, Graph
 from volseg.separate.orientation import ORIENTED
@@ -165,8 +165,7 @@ def _typical(roots: np.ndarray, voxels: np.ndarray, sizes: np.ndarray) -> np.nda
 
 def _extended(cuts: np.ndarray, pairs: np.ndarray, count: int, prior: Prior) -> np.ndarray:
     """The cuts for `count` basins: those that seeds have added take them from a group that they touch."""
-    tree = MergeTree.from_links(count, pairs, np.zeros(len(pairs)))
-    roots, of_root = tree.cut(len(tree.heights)), np.full(2 * count, prior.cut)
+    roots, of_root = components(count, pairs), np.full(count, prior.cut)
     of_root[roots[: len(cuts)]] = cuts
     return np.r_[cuts, of_root[roots[len(cuts) :]]]
 

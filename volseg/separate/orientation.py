@@ -14,7 +14,7 @@ import numpy as np
 from volseg.cluster.joining import join
 from volseg.cluster.linkage import NECK
 from volseg.cluster.sums import add_links, add_rows
-from volseg.cluster.tree import MergeTree
+from volseg.cluster.tree import components
 from volseg.evidence.protocol import Prior
 from volseg.separate.graph import AHEAD, AREA, MASS, PURE, SPECK, SURENESS, TENSOR, VOXELS, WEIGHT, Graph
 
@@ -94,8 +94,7 @@ def passing_by(graph: Graph, cell: float) -> np.ndarray:
     """Which basins are in a group of fibres, tows or plates. A voxel holds `cell` cubes of the finest axis."""
     solid = _within(graph, graph.materials > 0)
     voxels, shapes = graph.sums[:, VOXELS], _Shapes.of(graph.sums)
-    touching = MergeTree.from_links(len(voxels), graph.pairs[solid], np.zeros(solid.sum()))
-    groups = touching.cut(len(touching.heights))
+    groups = components(len(voxels), graph.pairs[solid])
     tried = (
         (_mean(groups, shapes.least < ANISOTROPIC, voxels) > TRIED) & (np.bincount(groups, voxels > SPECK) >= FEWEST)
     )[groups]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from volseg.cluster.sums import add_rows
-from volseg.cluster.tree import MergeTree
+from volseg.cluster.tree import MergeTree, components
 from volseg.separate.graph import AREA, DEEP, DEPTH, VOXELS, Graph
 
 TRIAL = 0.1
@@ -32,6 +32,5 @@ def packs_and_lattices(graph: Graph, tree: MergeTree, groups: np.ndarray) -> tup
 def mixed(graph: Graph, groups: np.ndarray, packs: np.ndarray) -> np.ndarray:
     """For each group, the first of the `packs` that touch it or one another: grains of all materials are one pack."""
     ends = groups[graph.pairs[packs[groups[graph.pairs]].all(axis=1)]]
-    tree = MergeTree.from_links(len(packs), ends, np.zeros(len(ends)))
-    _, first, inverse = np.unique(tree.cut(len(tree.heights)), return_index=True, return_inverse=True)
-    return first[inverse]
+    touching = components(len(packs), ends)
+    return np.unique(touching, return_index=True)[1][touching]
