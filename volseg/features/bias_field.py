@@ -10,7 +10,7 @@ import numpy as np
 
 from volseg.core.volume import Box
 from volseg.features.coarse import Coarse
-from volseg.workspace.blocks import Store
+from volseg.features.corrected import Corrected
 
 DEGREE = 3
 """Of the polynomial that is the bias field's logarithm. A higher one starts to follow the anatomy."""
@@ -25,16 +25,11 @@ STIFFNESS = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
-class BiasCorrected:
+class BiasCorrected(Corrected):
     """A scan with its signal above `air` divided by a gain."""
 
-    array: Store
     gain: Coarse
     air: float
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.array.shape
 
     def __getitem__(self, box: Box) -> np.ndarray:
         air = np.float32(self.air)

@@ -9,9 +9,9 @@ import numpy as np
 
 from volseg.core.volume import Box, Volume
 from volseg.evidence.ct.calibration import WATER_LEVELS, is_bare
+from volseg.features.corrected import Corrected
 from volseg.features.no_data import PartlyMeasured
 from volseg.features.subsample import Subsample
-from volseg.workspace.blocks import Store
 
 MASKED = 0.3
 """The share of a scan that has the mask's value, at least."""
@@ -21,13 +21,8 @@ median of that, which flesh stays below."""
 
 
 @dataclass(frozen=True, eq=False)
-class _Raised:
-    array: Store
+class _Raised(Corrected):
     least: float
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.array.shape
 
     def __getitem__(self, box: Box) -> np.ndarray:
         return np.maximum(self.array[box], np.float32(self.least))

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from volseg.core.volume import Box, Volume
+from volseg.features.corrected import Corrected
 from volseg.features.subsample import Subsample
-from volseg.workspace.blocks import Store, Workspace, whole
+from volseg.workspace.blocks import Workspace, whole
 
 END = 5
 """Slices at each end that may be off."""
@@ -23,16 +24,11 @@ SAME_OUTLINE = 0.75
 
 
 @dataclass(frozen=True, eq=False)
-class _Evened:
+class _Evened(Corrected):
     """A scan read through a gain for each slice along each axis."""
 
-    array: Store
     gains: list[np.ndarray]
     dark: float
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.array.shape
 
     def __getitem__(self, box: Box) -> np.ndarray:
         values = self.array[box]

@@ -11,6 +11,7 @@ import numpy as np
 
 from volseg.core.volume import Box, Volume
 from volseg.features import filters
+from volseg.features.corrected import Corrected
 from volseg.features.subsample import Subsample
 from volseg.workspace.blocks import Store, Workspace, slices
 
@@ -37,17 +38,12 @@ LINES, GUESSES, SINE = 600, 100, 0.04
 
 
 @dataclass(frozen=True, eq=False)
-class _WithoutRings:
+class _WithoutRings(Corrected):
     """A scan less an offset for each slab and radius."""
 
-    array: Store
     axis: int
     centre: np.ndarray
     offsets: np.ndarray
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.array.shape
 
     def __getitem__(self, box: Box) -> np.ndarray:
         across = list(np.ogrid[box])
