@@ -163,8 +163,8 @@ def segment(
         cuts, level = refit(level or 0.0, structures)
         run = replace(run, refit=refit)
     else:
-        cuts = Cuts(separate(scope, workspace), smallest)
-        run = replace(run, namer=Namer(cuts, workspace))
+        namer = Namer(Cuts(separate(scope, workspace), smallest), workspace).with_whole_bones()
+        cuts, run = namer.cuts, replace(run, namer=namer)
     result = Segmentation(run, cuts.with_seeds(priors), replace(priors, level=float(level or 0.0)))
     return result if structures in (None, len(result)) else result.at(structures)
 

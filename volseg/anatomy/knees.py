@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from volseg.anatomy.model import mean_knee
 from volseg.anatomy.shapes import moved, near, scale, some, turns_about_x
 from volseg.core.volume import Grid
 
+Parts = dict[str, list[int]]
 BONE = "bone"
 SURE, LIKELY = 0.88, 0.83
 """The overlap with the model at which an end is enough alone, and at which two that form a joint are. Real knees reach
@@ -49,20 +51,24 @@ PLACES = {
     "fibula": Place({"tibia": range(1)}, 6.0),
     "patella": Place({"tibia": range(-20, 50, 10), "femur": range(20, -100, -10)}, 8.0),
 }
+WITH_CONDYLES = ("femur", "tibia")
 FUSES_WITH = {"fibula": "tibia", "patella": "femur"}
 CARRIED_BY = {"femoral cartilage": "femur", "patellar cartilage": "patella"}
 """The other soft parts move with the tibia."""
 
 
 def name_knees(lattice: Lattice, materials: Mapping[int, str]) -> dict[int, str]:
-    """The names of those structures, given as label and material, that are plainly parts of a knee."""
+    """The names of those structures, given as label and material, that are plainly parts of a knee.
+
+    The pieces of a bone that meet outside the scan share its name.
+    """
     points = {label: inside for label in materials if len(inside := lattice.inside(label))}
     bulky = [k for k in points if materials[k] == BONE and len(points[k]) * lattice.grid.voxel_volume >= LEAST_BULK]
     knees = sorted(_knees(lattice, bulky), key=lambda knee: tuple(knee.centre))
     names: dict[int, str] = {}
     for knee, form in zip(knees, _forms(knees, lattice.whole), strict=True):
         around = {k: each for k, each in points.items() if k not in names and near(each, knee.centre, 2 * REACH).any()}
-        names |= {label: form.format(name) for name, label in knee.parts(lattice, around, materials).items()}
+        names |= {k: form.format(name) for name, labels in knee.parts(lattice, around, materials).items() for k in labels}
     return names
 
 
@@ -81,8 +87,8 @@ class Knee:
         """How much better it fits as a right knee than as a left one, in millimetres."""
         return float(sum(end.misfits[0] - end.misfits[1] for end in self.ends))
 
-    def parts(self, lattice: Lattice, points: dict[int, np.ndarray], materials: Mapping[int, str]) -> dict[str, int]:
-        """The label of each part that is there, among structures that are given as points."""
+    def parts(self, lattice: Lattice, points: dict[int, np.ndarray], materials: Mapping[int, str]) -> Parts:
+        """The labels of each part that is there, among structures that are given as points."""
         likelier = self._parts(lattice, points, materials, self.rightness > 0)
         if "fibula" in likelier or abs(self.rightness) > PLAIN_HAND:
             return likelier
@@ -91,19 +97,19 @@ class Knee:
 
     def _parts(
         self, lattice: Lattice, points: dict[int, np.ndarray], materials: Mapping[int, str], right: bool
-    ) -> dict[str, int]:
+    ) -> Parts:
         anchors = {end.bone: end.poses[int(right)] for end in self.ends}
-        poses, labels = dict(anchors), {end.bone: end.label for end in self.ends if end.label in points}
+        poses, labels = dict(anchors), {end.bone: [end.label] for end in self.ends if end.label in points}
         fused = set()
         for bone, place in PLACES.items():
             anchor = next((each for each in poses if each in place.anchors), None)  # first those told by shape
             if bone in anchors or not anchor:
                 continue
             turned = turns_about_x(np.array(place.anchors[anchor])) @ poses[anchor]
-            free = {k: each for k, each in points.items() if materials[k] == BONE and k not in labels.values()}
+            free = {k: each for k, each in points.items() if materials[k] == BONE and k not in chain(*labels.values())}
             if found := _bone_in_place(lattice, bone, turned, place.slack, free):
                 labels[bone], poses[bone] = found
-            elif (host := FUSES_WITH.get(bone)) in labels and _fills(lattice, labels[host], poses[host], bone, turned):
+            elif (host := FUSES_WITH.get(bone)) in labels and _fills(lattice, labels[host][0], poses[host], bone, turned):
                 fused.add(host)
         sided = "fibula" in labels or abs(self.rightness) > PLAIN_HAND
         for name in mean_knee().centres:
@@ -111,8 +117,8 @@ class Knee:
             pose = poses.get(CARRIED_BY.get(name, "tibia"), next(iter(anchors.values())))
             alike = {k: moved(each, pose) for k, each in points.items() if materials[k] == material}
             if (sided or name == material) and (label := _soft_part(name, material, alike)):
-                labels[name] = label
-        return {name: label for name, label in labels.items() if name not in fused}
+                labels[name] = [label]
+        return {name: pieces for name, pieces in labels.items() if name not in fused}
 
 
 def _knees(lattice: Lattice, bones: list[int]) -> Iterator[Knee]:
@@ -146,20 +152,26 @@ def _origin(end: Match) -> np.ndarray:
 
 def _bone_in_place(
     lattice: Lattice, bone: str, poses: np.ndarray, slack: float, points: dict[int, np.ndarray]
-) -> tuple[int, np.ndarray] | None:
-    """The structure with most of itself in a bone's place, in one of some poses, and that pose."""
-    shape, found = mean_knee().bones[bone], []
+) -> tuple[list[int], np.ndarray] | None:
+    """The structure with most of itself in a bone's place, in one of some poses, and that pose.
+
+    Where the scan ends between two condyles, each is a structure, and the lesser follows.
+    """
+    shape, volumes, outside = mean_knee().bones[bone], {}, {}
     for label, inside in points.items():
         # All of a patella lies at the knee, but the other bones go on.
         own = inside if bone == "patella" else inside[near(moved(inside, poses[0]), np.zeros(3), 1.5 * REACH)]
-        if len(own):
-            outside = shape.at(moved(some(own, 200), poses))[0].clip(0).mean(axis=1)
-            pose = poses[outside.argmin()]
-            seen = (lattice.at(moved(shape.inside, np.linalg.inv(pose))) != UNSEEN).sum() * shape.volume_each
-            volume = len(own) * lattice.grid.voxel_volume * scale(pose) ** 3
-            if outside.min() <= slack and volume >= LEAST_PART * seen:
-                found.append((volume, label, pose))
-    return max(found, key=lambda each: each[0])[1:] if found else None
+        if len(own) and (misfits := shape.at(moved(some(own, 200), poses))[0].clip(0).mean(axis=1)).min() <= slack:
+            volumes[label], outside[label] = len(own) * lattice.grid.voxel_volume, misfits
+    if not volumes:
+        return None
+    pieces = sorted(volumes, key=volumes.__getitem__, reverse=True)
+    best = outside[pieces[0]].argmin()
+    parted = bone in WITH_CONDYLES and lattice.is_cut_off(pieces[0])
+    pieces[1:] = [k for k in pieces[1:] if parted and outside[k][best] <= slack and lattice.is_cut_off(k)]
+    seen = (lattice.at(moved(shape.inside, np.linalg.inv(poses[best]))) != UNSEEN).sum() * shape.volume_each
+    volume = sum(volumes[label] for label in pieces) * scale(poses[best]) ** 3
+    return (pieces, poses[best]) if volume >= LEAST_PART * seen else None
 
 
 def _fills(lattice: Lattice, label: int, pose: np.ndarray, bone: str, poses: np.ndarray) -> bool:

@@ -13,6 +13,7 @@ STEP = 3.0
 """Millimetres between the voxels that are looked at, where the scan is that fine."""
 UNSEEN = -1
 """The label past the scan, or where it was not separated. A bone that ends there may go on."""
+NEIGHBOURS = np.r_[np.eye(3, dtype=int), -np.eye(3, dtype=int)]
 
 
 def strides(grid: Grid) -> np.ndarray:
@@ -55,11 +56,16 @@ class Lattice:
 
     def surface(self, label: int) -> np.ndarray:
         """Points on a structure's surface, but not where it is cut off."""
-        places, (_, rows, columns) = self._places(label), self._padded.shape
-        steps = np.r_[np.eye(3, dtype=int), -np.eye(3, dtype=int)]
-        beside = self._padded.ravel()[places[:, None] + steps @ [rows * columns, columns, 1]]
+        beside = self._beside(places := self._places(label))
         which, step = np.nonzero((beside != label) & (beside != UNSEEN))
-        return self.grid.to_points(self._indices(places[which]) + steps[step] / 2)
+        return self.grid.to_points(self._indices(places[which]) + NEIGHBOURS[step] / 2)
+
+    def is_cut_off(self, label: int) -> bool:
+        return bool((self._beside(self._places(label)) == UNSEEN).any())
+
+    def _beside(self, places: np.ndarray) -> np.ndarray:
+        _, rows, columns = self._padded.shape
+        return self._padded.ravel()[places[:, None] + NEIGHBOURS @ [rows * columns, columns, 1]]
 
     def _indices(self, places: np.ndarray) -> np.ndarray:
         return np.column_stack(np.unravel_index(places, self._padded.shape)) - 1

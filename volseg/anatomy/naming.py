@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import combinations
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from volseg.anatomy.lattice import UNSEEN, Lattice, strides
 from volseg.core.volume import Box, Grid
 from volseg.separate.basins import Basins
 from volseg.separate.cuts import Cut, Cuts
+from volseg.separate.graph import MASS, WEIGHT
 from volseg.separate.scope import Region
 from volseg.workspace.blocks import Workspace, tiles
 
@@ -27,9 +29,22 @@ class Namer:
     cuts: Cuts
     workspace: Workspace
 
+    def with_whole_bones(self) -> Namer:
+        """With cuts in which the pieces of a bone that meet outside the scan are linked, as firmly as any two basins."""
+        if not self._has_bone:
+            return self
+        (cut, known), separation = self._default, self.cuts.separation
+        pieces = [(a, b) for a, b in combinations(known, 2) if known[a] == known[b]]
+        if not pieces:
+            return self
+        graph = separation.graph
+        pairs = [tuple((graph.sums[:, MASS] * (cut.labels == label)).argmax() for label in pair) for pair in pieces]
+        graph = graph.linked(pairs, graph.links[:, WEIGHT].max(initial=1))
+        return Namer(Cuts(replace(separation, graph=graph), self.cuts.smallest), self.workspace)
+
     def names(self, cut: Cut, basins: Basins) -> dict[int, str]:
         """By label. The user's names come first: neither they nor their structures are among these."""
-        if all(material.name != BONE for material in self.cuts.separation.scope.evidence.materials):
+        if not self._has_bone:
             return {}
         known = self._default[1]
         likeness, heirs = self._heirs(cut)
@@ -38,7 +53,12 @@ class Namer:
         if np.setdiff1d(self._bulky(cut), heirs[likeness >= UNCHANGED]).size:
             names = max(names, self._recognised(cut, basins), key=len)
         given = {name.casefold() for name in cut.names if name}
-        return {label: name for label, name in names.items() if name not in given and not cut.names[label - 1]}
+        largest = {name: label for label, name in sorted(names.items(), reverse=True)}
+        return {label: name for name, label in largest.items() if name not in given and not cut.names[label - 1]}
+
+    @property
+    def _has_bone(self) -> bool:
+        return any(material.name == BONE for material in self.cuts.separation.scope.evidence.materials)
 
     @cached_property
     def _default(self) -> tuple[Cut, dict[int, str]]:

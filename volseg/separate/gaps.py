@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from volseg.cluster.sums import add_links
 from volseg.cluster.tree import components
 from volseg.separate.basins import Basins
-from volseg.separate.graph import AREA, WEIGHT, Graph
+from volseg.separate.graph import WEIGHT, Graph
 from volseg.separate.scope import Scope
 from volseg.workspace.blocks import grown, overlap, whole
 
@@ -36,8 +35,5 @@ def with_gaps_linked(graph: Graph, basins: Basins, scope: Scope) -> Graph:
             away, nearest = distance_transform_edt(groups[near] != group, grid.steps, return_indices=True)
             spot = np.unravel_index(np.where(hosts, away, np.inf).argmin(), near.shape)
             if away[spot] <= prior.gap:
-                pairs.append(sorted([near[spot], near[tuple(nearest[:, *spot])]]))
-    links = np.zeros((len(pairs), graph.links.shape[1]), graph.links.dtype)
-    links[:, [WEIGHT, AREA]] = FAINT, 1
-    added = np.array(pairs, graph.pairs.dtype).reshape(-1, 2)
-    return Graph(graph.sums, graph.boxes, *add_links(np.r_[graph.pairs, added], np.r_[graph.links, links]))
+                pairs.append((near[spot], near[tuple(nearest[:, *spot])]))
+    return graph.linked(pairs, FAINT)

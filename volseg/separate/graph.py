@@ -81,6 +81,13 @@ class Graph(NamedTuple):
             (_materials(sums), voxels, voxels * voxel_volume, *means, contact, solidities(sums[:, SHAPE]))
         )
 
+    def linked(self, pairs: list[tuple[int, int]], weight: float) -> Graph:
+        """With links between basins that need not touch."""
+        links = np.zeros((len(pairs), self.links.shape[1]), self.links.dtype)
+        links[:, [WEIGHT, AREA]] = weight, 1
+        added = np.sort(np.array(pairs, self.pairs.dtype).reshape(-1, 2))
+        return Graph(self.sums, self.boxes, *add_links(np.r_[self.pairs, added], np.r_[self.links, links]))
+
     def box(self, basins: int | np.ndarray) -> Box:
         """The box round one basin or several."""
         limits = self.boxes[basins].reshape(-1, 6).min(axis=0).tolist()
