@@ -95,6 +95,15 @@ def test_a_bone_that_the_scan_only_grazes_is_named_by_its_place(slices, labels):
     assert named(cropped, Grid(cropped.shape, SPACE.spacing)) == {k: WHOLE[k] for k in labels}
 
 
+@pytest.mark.parametrize(("slices", "tied"), [(39, True), (None, False)], ids=["by the scan's edge", "by a break"])
+def test_condyles_that_are_parted_share_a_name_only_where_they_may_meet_unseen(slices, tied):
+    labels = left_knee()
+    labels[(labels == 1) & (POINTS[..., 0] < 0) & (POINTS[..., 2] < 15)] = 5
+    names = named(labels[:slices], Grid(labels[:slices].shape, SPACE.spacing))
+    assert names[2] == "tibia"
+    assert (names.get(1) == names.get(5) == "femur") == tied
+
+
 @pytest.mark.parametrize(("host", "guest"), [(1, 3), (2, 4), (1, 2)])
 def test_two_bones_in_one_structure_have_no_name(host, guest):
     labels = left_knee()

@@ -1,6 +1,7 @@
 """Names through levels, corrections and outputs."""
 
 import pytest
+from scipy import ndimage
 
 import volseg
 from volseg import Seed, Seeds
@@ -53,6 +54,17 @@ def test_a_bone_keeps_its_name_when_it_is_painted_or_cut(knee):
 
 def test_a_box_cuts_bones_as_the_scans_edge_does():
     assert names(volseg.segment("sample:knee", box=(-99, 99, -99, 99, -60, 45))) == BONES
+
+
+def test_condyles_that_meet_outside_the_scan_are_one_femur(real_data):
+    knee = volseg.segment(real_data / "scans/knee_b.nii.gz")
+    lowest = _femur(knee).any(axis=(1, 2)).argmax()
+    cropped = volseg.segment(knee.volume.array[: lowest + 3], spacing=knee.grid.spacing)
+    assert ndimage.label(_femur(cropped))[1] == 2
+
+
+def _femur(result):
+    return result.labels == names(result).index("femur") + 1
 
 
 def test_real_legs_have_their_sides(real_data):

@@ -68,7 +68,8 @@ def name_knees(lattice: Lattice, materials: Mapping[int, str]) -> dict[int, str]
     names: dict[int, str] = {}
     for knee, form in zip(knees, _forms(knees, lattice.whole), strict=True):
         around = {k: each for k, each in points.items() if k not in names and near(each, knee.centre, 2 * REACH).any()}
-        names |= {k: form.format(name) for name, labels in knee.parts(lattice, around, materials).items() for k in labels}
+        for name, pieces in knee.parts(lattice, around, materials).items():
+            names |= dict.fromkeys(pieces, form.format(name))
     return names
 
 
@@ -109,7 +110,7 @@ class Knee:
             free = {k: each for k, each in points.items() if materials[k] == BONE and k not in chain(*labels.values())}
             if found := _bone_in_place(lattice, bone, turned, place.slack, free):
                 labels[bone], poses[bone] = found
-            elif (host := FUSES_WITH.get(bone)) in labels and _fills(lattice, labels[host][0], poses[host], bone, turned):
+            elif (host := FUSES_WITH.get(bone)) in labels and _fills(lattice, labels[host], poses[host], bone, turned):
                 fused.add(host)
         sided = "fibula" in labels or abs(self.rightness) > PLAIN_HAND
         for name in mean_knee().centres:
@@ -174,12 +175,12 @@ def _bone_in_place(
     return (pieces, poses[best]) if volume >= LEAST_PART * seen else None
 
 
-def _fills(lattice: Lattice, label: int, pose: np.ndarray, bone: str, poses: np.ndarray) -> bool:
+def _fills(lattice: Lattice, host: list[int], pose: np.ndarray, bone: str, poses: np.ndarray) -> bool:
     """Whether the structure of a bone's host, in its pose, also takes up most of that bone's place in one of some."""
     shapes = mean_knee().bones
     points = moved(shapes[bone].inside, np.linalg.inv(poses))
     beyond = shapes[FUSES_WITH[bone]].at(moved(points, pose))[0] > PLACES[FUSES_WITH[bone]].slack
-    return bool(((lattice.at(points) == label) & beyond).mean(axis=1).max() > 0.5)
+    return bool((np.isin(lattice.at(points), host) & beyond).mean(axis=1).max() > 0.5)
 
 
 def _soft_part(name: str, material: str, points: dict[int, np.ndarray]) -> int | None:

@@ -30,7 +30,7 @@ class Namer:
     workspace: Workspace
 
     def with_whole_bones(self) -> Namer:
-        """With cuts in which the pieces of a bone that meet outside the scan are linked, as firmly as any two basins."""
+        """With the pieces of a bone that meet outside the scan linked, as firmly as any two basins are."""
         if not self._has_bone:
             return self
         (cut, known), separation = self._default, self.cuts.separation
