@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
 from volseg.core.labelmap import LabelMap
@@ -21,6 +22,7 @@ from volseg.render.display_options import DisplayOptions
 from volseg.render.palette import Palette
 from volseg.render.smoothing import REACH_SIGMAS, blur_for, coverage_of, resampled
 from volseg.render.upright import aligned_extent, axis_aligned, direction_of, upright
+from volseg.workspace.blocks import extent
 from volseg.workspace.parallel import thread_map
 
 DISPLAY_VOXELS = 32_000_000
@@ -39,6 +41,8 @@ CONTEXT_BLUR = 1.6
 """Flesh is blurred this much more than structures: only its outline matters."""
 CUT_SLOPE = 85
 """Cover per voxel across the clipping plane: as steep as at a blurred surface."""
+WORTH_A_THREAD = 100_000
+"""Display voxels. Threads that draw smaller parts only wait for each other."""
 PICK_STEPS = 8
 """How far below a surface a picked point may lie, in half voxels."""
 
@@ -149,28 +153,25 @@ def build_layers(labelmap: LabelMap, display: DisplayOptions | None = None, voxe
     kinds = ["translucent" if part.label in see_through else "solid" if part.label else "context" for part in parts]
     stacks = {kind: _Stack(shape, labels.dtype, shades is not None and kind != "context") for kind in set(kinds)}
 
+    strides = reading_strides([extent(part.box) for part in parts], grid.steps, step)
+    placings = np.stack([(lows - corner) / step - starts, strides * grid.steps / step, sigmas / step], axis=1)
+
     def draw(number: int) -> None:
-        part, low, sigma, start, stop = (
-            parts[number],
-            lows[number],
-            sigmas[number] / step,
-            starts[number],
-            stops[number],
-        )
-        crop = part.array[part.box]
-        strides = reading_strides(crop.shape, grid.steps, step)
-        every = np.s_[:: strides[0], :: strides[1], :: strides[2]]
-        mask, shade = crop[every] == (part.label or 1), None
-        placed = (low - corner) / step - start, strides * grid.steps / step, sigma, stop - start
+        part, box = parts[number], tuple(map(slice, starts[number].tolist(), stops[number].tolist()))
+        every, sigma = tuple(slice(None, None, k) for k in strides[number].tolist()), placings[number, 2]
+        mask, shade = part.array[part.box][every] == (part.label or 1), None
+        placed = (*placings[number].tolist(), extent(box))
         blurred = resampled(mask, *placed)
         if shades is not None and part.label:
             values = shades[part.box][every] * mask
             weights = resampled(values > 0, *placed)
             shade = np.rint(resampled(values, *placed) / np.maximum(weights, 1e-9)) * (weights > blurred / 2)
-        stacks[kinds[number]].add(part.label, coverage_of(blurred, sigma), tuple(map(slice, start, stop)), shade)
+        stacks[kinds[number]].add(part.label, coverage_of(blurred, sigma), box, shade)
 
     with threadpool_limits(1, "blas"):  # whose own threads would fight these
-        thread_map(draw, range(len(parts)))
+        small = (stops - starts).prod(axis=1) < WORTH_A_THREAD
+        batches = [np.flatnonzero(small), *np.flatnonzero(~small)[:, None]]
+        thread_map(lambda batch: list(map(draw, batch.tolist())), batches)
     layers = {}
     for kind in filter(stacks.__contains__, KINDS):
         coverage, owner, shade = stacks[kind].layer()
@@ -184,14 +185,14 @@ def build_layers(labelmap: LabelMap, display: DisplayOptions | None = None, voxe
     return Layers(aligned, layers, palette, places, cut)
 
 
-def display_step(extent: np.ndarray, grid: Grid, voxels: int) -> float:
-    """The edge of a display voxel, for something of this extent along the axes of the scan's grid."""
-    extent, steps = aligned_extent(extent, grid), grid.steps
-    wanted = min(max(steps.min(), steps.max() / VOXELS_PER_SLICE), extent.max() / LONGEST_AXIS[0])
-    return float(max(wanted, np.cbrt(extent.prod() / voxels), extent.max() / LONGEST_AXIS[1]))
+def display_step(size: np.ndarray, grid: Grid, voxels: int) -> float:
+    """The edge of a display voxel, for something of this size along the axes of the scan's grid."""
+    size, steps = aligned_extent(size, grid), grid.steps
+    wanted = min(max(steps.min(), steps.max() / VOXELS_PER_SLICE), size.max() / LONGEST_AXIS[0])
+    return float(max(wanted, np.cbrt(size.prod() / voxels), size.max() / LONGEST_AXIS[1]))
 
 
-def reading_strides(shape: tuple[int, ...], steps: np.ndarray, step: float) -> np.ndarray:
+def reading_strides(shape: ArrayLike, steps: np.ndarray, step: float) -> np.ndarray:
     """Detail far below the display's is skipped, except in parts so small that they might be skipped whole."""
     return np.maximum(1, np.minimum(step // steps, np.floor_divide(shape, 16))).astype(int)
 

@@ -1,6 +1,8 @@
 """A mask as a smooth field on the display grid, whose surface lies at one half."""
 
 import math
+from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -35,7 +37,7 @@ def blur_for(steps: np.ndarray, display_step: float) -> np.ndarray:
 
 
 def resampled(
-    array: np.ndarray, start: np.ndarray, steps: np.ndarray, sigmas: np.ndarray, shape: tuple[int, ...]
+    array: np.ndarray, start: Sequence[float], steps: Sequence[float], sigmas: Sequence[float], shape: Sequence[int]
 ) -> np.ndarray:
     """The array, blurred, at the whole-numbered positions of an array of `shape`.
 
@@ -44,22 +46,30 @@ def resampled(
     """
     field = array.astype(np.float32, order="C", copy=False)
     for axis in (2, 1, 0):
-        step, sigma, length = steps[axis], sigmas[axis], shape[axis]
-        places = start[axis] + step * np.arange(field.shape[axis])
-        distance = (places - np.arange(length)[:, None]) / sigma
-        # The cut-off keeps denormal numbers, which are slow, out of the product.
-        weights = np.exp(-0.5 * np.minimum(distance**2, 40)) * (step / (sigma * np.sqrt(2 * np.pi)))
-        before, after = math.prod(field.shape[:axis]), math.prod(field.shape[axis + 1 :])
-        given, weights = field.reshape(before, -1, after), weights.astype(np.float32)
+        before, after, length = math.prod(field.shape[:axis]), math.prod(field.shape[axis + 1 :]), shape[axis]
+        bands = _bands(start[axis], steps[axis], sigmas[axis], field.shape[axis], length)
+        given = field.reshape(before, -1, after)
         field = np.empty((*field.shape[:axis], length, *field.shape[axis + 1 :]), np.float32)
         made = field.reshape(before, length, after)
         if after == 1:  # one product, not one for each line
             given, made = given.T, made.T
-        for row in range(0, length, BAND_ROWS):
-            rows = slice(row, row + BAND_ROWS)
-            near = slice(*places.searchsorted([row - BAND_SIGMAS * sigma, rows.stop + BAND_SIGMAS * sigma]))
-            np.matmul(weights[rows, near], given[:, near], out=made[:, rows])
+        for rows, near, weights in bands:
+            np.matmul(weights, given[:, near], out=made[:, rows])
     return field
+
+
+@lru_cache(1024)  # the grains of a pack share most of theirs
+def _bands(start: float, step: float, sigma: float, count: int, length: int) -> list[tuple[slice, slice, np.ndarray]]:
+    """The matrix from `count` voxels to `length`, as some rows, the columns near them, and their weights."""
+    places, bands = start + step * np.arange(count), []
+    for row in range(0, length, BAND_ROWS):
+        rows = slice(row, row + BAND_ROWS)
+        near = slice(*places.searchsorted([row - BAND_SIGMAS * sigma, rows.stop + BAND_SIGMAS * sigma]).tolist())
+        distance = (places[near] - np.arange(length)[rows, None]) / sigma
+        # The cut-off keeps denormal numbers, which are slow, out of the product.
+        weights = np.exp(-0.5 * np.minimum(distance**2, 40)) * (step / (sigma * np.sqrt(2 * np.pi)))
+        bands.append((rows, near, weights.astype(np.float32)))
+    return bands
 
 
 def coverage_of(blurred: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
@@ -91,4 +101,4 @@ def _local_maximum(blurred: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
             np.maximum(peak[: len(later)], later, out=peak[: len(later)])
             np.maximum(peak[len(peak) - len(earlier) :], earlier, out=peak[len(peak) - len(earlier) :])
         peak = peak.swapaxes(0, axis)
-    return resampled(np.pad(peak, 2, "edge"), np.full(3, -4), np.full(3, 2), np.maximum(sigmas, 1.5), blurred.shape)
+    return resampled(np.pad(peak, 2, "edge"), [-4] * 3, [2] * 3, sigmas.clip(1.5).tolist(), blurred.shape)
