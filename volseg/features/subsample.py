@@ -13,6 +13,7 @@ from volseg.features import filters
 from volseg.features.no_data import PartlyMeasured
 from volseg.features.samples import smoothed
 from volseg.workspace.blocks import Workspace, corner, extent, grown, tiles
+from volseg.workspace.parallel import kernel
 
 PATCH, MOST_PATCHES = 48, 120
 """The subsample reads cubes of this edge, at most this many: 13 M voxels, whatever the scan's size."""
@@ -44,8 +45,17 @@ class Subsample(NamedTuple):
     voxels: np.ndarray
     step: float
 
+    def thinned(self, most: int) -> Subsample:
+        every = len(self.intensity) // most + 1
+        return Subsample._make([*(np.ascontiguousarray(column[::every]) for column in self[:-1]), self.step])
+
+    def extremes(self, spare: int) -> tuple[float, float]:
+        """The lowest and the highest intensity but for so many. numpy finds two places at once four times as slowly."""
+        low, high = (float(np.partition(self.intensity, end)[end]) for end in (spare, -1 - spare))
+        return low, high
+
     def histogram(self) -> Histogram:
-        low, high = np.partition(self.intensity, ends := [self._spare, -1 - self._spare])[ends].astype(float)
+        low, high = self.extremes(self._spare)
         steepest = float(np.partition(self.gradient, -1 - self._spare)[-1 - self._spare]) or 1.0
         high = high if high > low else low + max(1.0, abs(low))
         rows = ((self.intensity - low) * (INTENSITY_BINS / (high - low))).clip(0, INTENSITY_BINS - 1).astype(int)
@@ -76,30 +86,53 @@ def take_subsample(volume: Volume, smoothing: float, workspace: Workspace) -> Su
 
 
 def _sample(volume: Volume, smoothing: float, share: float, box: Box) -> tuple[np.ndarray, ...]:
-    shape, size = extent(box), math.prod(extent(box))
+    size = math.prod(extent(box))
     # At random, since a lattice would fall in step with machined faces.
     rng = np.random.default_rng([s.start for s in box])
-    picked = np.arange(size) if share == 1 else rng.integers(size, size=math.ceil(size * share), dtype="i4")
+    picked = np.arange(size, dtype="i4") if share == 1 else rng.integers(size, size=math.ceil(size * share), dtype="i4")
     intensity = smoothed(volume, grown(box, 1), smoothing)
-    z, y, x = places = filters.places(picked, shape)
-    at, strides = ((z + 1) * (shape[1] + 2) + y + 1) * (shape[2] + 2) + x + 1, filters.strides(intensity)
-    voxels = places + corner(box)[:, None]
-    rim = ((voxels == 0) | (voxels == np.subtract(volume.grid.shape, 1)[:, None])).any(axis=0)
+    measures, voxels, rim = (
+        np.empty((3, len(picked)), "f4"),
+        np.empty((len(picked), 3), int),
+        np.empty(len(picked), bool),
+    )
+    halves = (0.5 / volume.grid.steps).astype(np.float32)
+    _measure(intensity, picked, halves, corner(box), np.array(volume.grid.shape), measures, voxels, rim)
+    columns = volume.array[box].take(picked), *measures, rim, voxels
     if isinstance(volume, PartlyMeasured):
         sigma = (smoothing + 0.5) / volume.grid.aspect
         if (missing := volume.missing(grown(box, filters.reach(sigma) + 1))).any():
             near = filters.smooth_inside(missing.astype(np.float32), sigma) > 0
+            at = (voxels - corner(box) + 1) @ (strides := filters.strides(near))
             rim |= np.any([near.take(at + side * stride) for stride in strides for side in (-1, 1)], axis=0)
             clear = ~near.take(at)
-            picked, at, voxels, rim = (each[..., clear] for each in (picked, at, voxels, rim))
-    here = intensity.take(at)
-    z0, z1, y0, y1, x0, x1 = (intensity.take(at + side * stride) for stride in strides for side in (-1, 1))
-    gz, gy, gx = np.array([z1 - z0, y1 - y0, x1 - x0]) * (0.5 / volume.grid.steps).astype(np.float32)[:, None]
-    return (
-        volume.array[box].take(picked),
-        here,
-        np.sqrt(gz * gz + gy * gy + gx * gx),
-        z0 + z1 + y0 + y1 + x0 + x1 - 6 * here,
-        rim,
-        np.ascontiguousarray(voxels.T),
-    )
+            return tuple(column[clear] for column in columns)
+    return columns
+
+
+@kernel
+def _measure(
+    padded: np.ndarray,
+    picked: np.ndarray,
+    halves: np.ndarray,
+    start: np.ndarray,
+    scan_shape: np.ndarray,
+    measures: np.ndarray,
+    voxels: np.ndarray,
+    rim: np.ndarray,
+) -> None:
+    """The intensity, gradient and Laplacian of some voxels of a patch, and their places in the scan."""
+    for n in range(len(picked)):
+        row, x = divmod(picked[n], padded.shape[2] - 2)
+        z, y = divmod(row, padded.shape[1] - 2)
+        rim[n] = False
+        for axis, place in enumerate((start[0] + z, start[1] + y, start[2] + x)):
+            voxels[n, axis] = place
+            rim[n] |= place == 0 or place == scan_shape[axis] - 1
+        z, y, x = z + 1, y + 1, x + 1
+        z0, y0, x0 = padded[z - 1, y, x], padded[z, y - 1, x], padded[z, y, x - 1]
+        z1, y1, x1 = padded[z + 1, y, x], padded[z, y + 1, x], padded[z, y, x + 1]
+        gz, gy, gx = (z1 - z0) * halves[0], (y1 - y0) * halves[1], (x1 - x0) * halves[2]
+        measures[0, n] = here = padded[z, y, x]
+        measures[1, n] = np.sqrt(gz * gz + gy * gy + gx * gx)
+        measures[2, n] = z0 + z1 + y0 + y1 + x0 + x1 - np.float32(6) * here

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -64,11 +65,11 @@ class _Beyond:
 def without_tube(volume: Volume, subsample: Subsample, levels: np.ndarray, workspace: Workspace) -> Volume:
     """The scan with no data from a tube's wall outwards; the same object if it shows no tube."""
     for axis, length in enumerate(volume.grid.shape):
-        places = np.linspace(0, length - 1, SECTIONS).astype(int)
-        if not any(_section(volume, axis, length // part, levels) for part in (2, 3)):
+        places, section_at = np.linspace(0, length - 1, SECTIONS).astype(int), partial(_section, volume, axis, levels)
+        if not all(any(map(section_at, pair)) for pair in ((length // 2, length // 3), (0, length - 1))):
             continue
-        found = {at: section for at in places.tolist() if (section := _section(volume, axis, at, levels))}
-        if len(found) < THROUGH * SECTIONS or not {0, length - 1} & set(found):
+        found = {at: section for at in places.tolist() if (section := section_at(at))}
+        if len(found) < THROUGH * SECTIONS:
             continue
         radii, slants, thicknesses, walls, held, loose, rounds = zip(*found.values(), strict=True)
         contents, wall = np.concatenate(held), np.median(walls)
@@ -86,7 +87,7 @@ def without_tube(volume: Volume, subsample: Subsample, levels: np.ndarray, works
     return volume
 
 
-def _section(volume: Volume, axis: int, at: int, levels: np.ndarray) -> _Section | None:
+def _section(volume: Volume, axis: int, levels: np.ndarray, at: int) -> _Section | None:
     """The tube in one slice, if the outermost thing there is a wall of even thickness."""
     plane = filters.smooth_whole(slices(volume.array, axis, at) - np.float32(levels[0]), (0, 0.8, 0.8))[0]
     angles, size = np.linspace(0, 2 * np.pi, RAYS, endpoint=False), np.reshape(plane.shape, (2, 1, 1))
