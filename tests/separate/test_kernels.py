@@ -6,12 +6,13 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from volseg import Grid, Volume
+from volseg.cluster.linkage import AREA
 from volseg.evidence.kinds import choose_kind
 from volseg.features import sheets
 from volseg.features.coarse import Coarse, pooled
 from volseg.separate.basins import NEIGHBOURS, find_basins
 from volseg.separate.depth import DEEPEST, find_depth, in_voxels
-from volseg.separate.graph import AREA, VOXELS
+from volseg.separate.graph import VOXELS
 from volseg.separate.scope import Scope
 from volseg.separate.separation import separate
 from volseg.workspace.blocks import Workspace, read, whole

@@ -11,10 +11,11 @@ import numpy as np
 from volseg.anatomy.ends import LEAST_BULK
 from volseg.anatomy.knees import BONE, name_knees
 from volseg.anatomy.lattice import UNSEEN, Lattice, strides
+from volseg.cluster.linkage import WEIGHT
 from volseg.core.volume import Box, Grid
 from volseg.separate.basins import Basins
 from volseg.separate.cuts import Cut, Cuts
-from volseg.separate.graph import MASS, WEIGHT
+from volseg.separate.graph import MASS
 from volseg.separate.scope import Region
 from volseg.workspace.blocks import Workspace, tiles
 

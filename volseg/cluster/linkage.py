@@ -6,6 +6,13 @@ from volseg.workspace.parallel import kernel
 
 MEETING_TIME, NECK, OBSERVED = range(3)
 """The rules: for point sets, for bodies on a grid, and for links that carry their level."""
+MASS, Z, Y, X, ZZ, YY, XX, ZY, ZX, YX, SPECKS, SHAPE = range(12)
+"""A body's sums: its mass and moments, its size in specks and, from the last on, its volume with the same moments."""
+DIRECTION, SURENESS = 21, 27
+"""If any body is oriented, the six sums of its direction's square and their sureness follow."""
+WEIGHT, AHEAD, AREA, PURE = range(4)
+"""A link's sums: its similarity, what goes straight ahead, its area, and its purity over that area, or 0 if any neck
+may part."""
 SPECKS_FIRST = 100.0
 """Bodies too small to have a shape join this many levels earlier: before any others."""
 TURN, SAME_WAY, UNSURE = 2.0, 0.11, 0.9
@@ -28,38 +35,33 @@ SMOOTH_NECK = 0.5
 
 @kernel
 def meeting_time(a: np.ndarray, b: np.ndarray, link: np.ndarray) -> float:
-    """Log of the steps until two collapsed groups meet. Sum 0 is a group's, or the link's, summed similarity."""
-    return np.log(a[0] * b[0] / ((a[0] + b[0]) * link[0]))
+    """Log of the steps until two collapsed groups meet. A group's mass is its summed similarity."""
+    return np.log(a[MASS] * b[MASS] / ((a[MASS] + b[MASS]) * link[WEIGHT]))
 
 
 @kernel
 def neck(a: np.ndarray, b: np.ndarray, link: np.ndarray) -> float:
-    """Log of the thinner body's section over the contact: about 0 or less inside one body, far more at a neck.
-
-    A body's sums are its mass, its moments z, y, x, zz, yy, xx, zy, zx, yx, its size in specks, and its volume with
-    the same moments. If any are oriented, the six sums of its direction's square and their sureness follow. A link's
-    are its weight, what goes straight ahead, its area, and its purity over that area, or 0 if any neck may part.
-    """
-    z, y, x = a[1] / a[0] - b[1] / b[0], a[2] / a[0] - b[2] / b[0], a[3] / a[0] - b[3] / b[0]
+    """Log of the thinner body's section over the contact: about 0 or less inside one body, far more at a neck."""
+    z, y, x = a[Z] / a[MASS] - b[Z] / b[MASS], a[Y] / a[MASS] - b[Y] / b[MASS], a[X] / a[MASS] - b[X] / b[MASS]
     section = min(_section(a, z, y, x), _section(b, z, y, x))
-    level = np.log(section / link[0])
-    if len(a) > 21 and min(a[27], b[27]) > 0:
-        level = min(_oriented_neck(a, b, z, y, x, link[0]), BENT + max(np.log(section / link[1]), 0.0))
-    elif level > SMOOTH_NECK and link[3] > 0 and min(solidity(a[11:]), solidity(b[11:])) < SPRAWLING:
-        level = min(level, max(SMOOTH_NECK, CREASE * np.log(link[2] / link[3])))
-    return level - SPECKS_FIRST if min(a[10], b[10]) < 1 else level
+    level = np.log(section / link[WEIGHT])
+    if len(a) > DIRECTION and min(a[SURENESS], b[SURENESS]) > 0:
+        level = min(_oriented_neck(a, b, z, y, x, link[WEIGHT]), BENT + max(np.log(section / link[AHEAD]), 0.0))
+    elif level > SMOOTH_NECK and link[PURE] > 0 and min(solidity(a[SHAPE:]), solidity(b[SHAPE:])) < SPRAWLING:
+        level = min(level, max(SMOOTH_NECK, CREASE * np.log(link[AREA] / link[PURE])))
+    return level - SPECKS_FIRST if min(a[SPECKS], b[SPECKS]) < 1 else level
 
 
 @kernel
 def solidity(shape: np.ndarray) -> float:
     """A volume over that of the ellipsoid with its moments: 1 for a ball, 0.9 for a cube and 0.2 for a network."""
-    return shape[0] / (4 / 3 * np.pi * 5**1.5 * _ellipsoid(_covariance(shape, shape, 1 / 12)))
+    return shape[MASS] / (4 / 3 * np.pi * 5**1.5 * _ellipsoid(_covariance(shape, shape, 1 / 12)))
 
 
 @kernel
 def solidities(shapes: np.ndarray) -> np.ndarray:
     found = np.zeros(len(shapes))
-    for row in np.flatnonzero(shapes[:, 0]):
+    for row in np.flatnonzero(shapes[:, MASS]):
         found[row] = solidity(shapes[row])
     return found
 
@@ -72,10 +74,11 @@ def _oriented_neck(a: np.ndarray, b: np.ndarray, z: float, y: float, x: float, l
     z, y, x = _adjugate((p[0] + q[0], p[1] + q[1], p[2] + q[2], p[3] + q[3], p[4] + q[4], p[5] + q[5]), z, y, x)
     level = np.log(min(_section(a, z, y, x), _section(b, z, y, x)) / link)
 
-    weight_a, weight_b, squared_sine = a[21] + a[22] + a[23] + 1e-9, b[21] + b[22] + b[23] + 1e-9, 0.0
-    for k in range(21, 27):
-        squared_sine += (a[k] / weight_a - b[k] / weight_b) ** 2 * (0.5 if k < 24 else 1.0)
-    turn = np.log(1 + squared_sine / (SAME_WAY + UNSURE / a[27] + UNSURE / b[27]))
+    one, other, squared_sine = a[DIRECTION:], b[DIRECTION:], 0.0
+    trace_a, trace_b = one[0] + one[1] + one[2] + 1e-9, other[0] + other[1] + other[2] + 1e-9
+    for k in range(6):
+        squared_sine += (one[k] / trace_a - other[k] / trace_b) ** 2 * (0.5 if k < 3 else 1.0)
+    turn = np.log(1 + squared_sine / (SAME_WAY + UNSURE / a[SURENESS] + UNSURE / b[SURENESS]))
     swelling = np.log(_ellipsoid(_covariance(a, b, BLURRED)) / (_ellipsoid(p) + _ellipsoid(q)))
     return max(level, WIDE_CONTACT * level) + TURN * turn + SWELLING * swelling
 
@@ -89,10 +92,10 @@ def _ellipsoid(covariance: tuple[float, ...]) -> float:
 @kernel
 def _covariance(a: np.ndarray, b: np.ndarray, own: float) -> tuple[float, ...]:
     """Of two bodies as one, or of one that is given twice. A voxel's `own` keeps it from being singular."""
-    per_mass = 1 / (a[0] + b[0])
-    z, y, x = (a[1] + b[1]) * per_mass, (a[2] + b[2]) * per_mass, (a[3] + b[3]) * per_mass
-    zz, yy, xx = (a[4] + b[4]) * per_mass - z * z, (a[5] + b[5]) * per_mass - y * y, (a[6] + b[6]) * per_mass - x * x
-    zy, zx, yx = (a[7] + b[7]) * per_mass - z * y, (a[8] + b[8]) * per_mass - z * x, (a[9] + b[9]) * per_mass - y * x
+    scale = 1 / (a[MASS] + b[MASS])
+    z, y, x = (a[Z] + b[Z]) * scale, (a[Y] + b[Y]) * scale, (a[X] + b[X]) * scale
+    zz, yy, xx = (a[ZZ] + b[ZZ]) * scale - z * z, (a[YY] + b[YY]) * scale - y * y, (a[XX] + b[XX]) * scale - x * x
+    zy, zx, yx = (a[ZY] + b[ZY]) * scale - z * y, (a[ZX] + b[ZX]) * scale - z * x, (a[YX] + b[YX]) * scale - y * x
     return zz + own, yy + own, xx + own, zy, zx, yx
 
 
@@ -108,11 +111,11 @@ def _adjugate(matrix: tuple[float, ...], z: float, y: float, x: float) -> tuple[
 @kernel
 def _section(body: np.ndarray, z: float, y: float, x: float) -> float:
     """Mass over length along a direction. An even bar of length L has a variance of L^2 / 12."""
-    mean = (body[1] * z + body[2] * y + body[3] * x) / body[0]
-    square = body[4] * z * z + body[5] * y * y + body[6] * x * x
-    square += 2 * (body[7] * z * y + body[8] * z * x + body[9] * y * x)
-    variance = max(square / body[0] - mean * mean, 0.0) / (z * z + y * y + x * x + 1e-12)
-    return body[0] / np.sqrt(12 * variance + 1)
+    mean = (body[Z] * z + body[Y] * y + body[X] * x) / body[MASS]
+    square = body[ZZ] * z * z + body[YY] * y * y + body[XX] * x * x
+    square += 2 * (body[ZY] * z * y + body[ZX] * z * x + body[YX] * y * x)
+    variance = max(square / body[MASS] - mean * mean, 0.0) / (z * z + y * y + x * x + 1e-12)
+    return body[MASS] / np.sqrt(12 * variance + 1)
 
 
 @kernel

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from volseg.cluster.linkage import WEIGHT
 from volseg.cluster.tree import components
 from volseg.separate.basins import Basins
-from volseg.separate.graph import WEIGHT, Graph
+from volseg.separate.graph import Graph
 from volseg.separate.scope import Scope
 from volseg.workspace.blocks import grown, overlap, whole
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from volseg.cluster.linkage import solidities
+from volseg.cluster.linkage import AREA, WEIGHT, ZY, solidities
 from volseg.cluster.sums import add_links, add_rows
 from volseg.core.volume import Box
 from volseg.evidence.protocol import Bodies
@@ -25,14 +25,15 @@ MASS, VOXELS, DEPTH, INTENSITY, PURITY, PROBABILITY, PHASE = 0, 10, 11, 12, 13, 
 """Columns of `Graph.sums`. The nine after the mass are its moments; the others are plain sums over voxels."""
 HIDDEN = 16
 """The voxels that count for the shape of a body, but get no label."""
-CORE, CORE_DEPTH = slice(17, 20), 2.5
+CORE_PURITY, VOLUME = 17, 20
+CORE, CORE_DEPTH = slice(CORE_PURITY, VOLUME), 2.5
 """The purity of the voxels that lie deeper than this, and its sums with their intensity and with its square."""
-SHAPE = slice(20, 30)
+SHAPE = slice(VOLUME, 30)
 """The volume and its nine moments, in which every voxel weighs the same."""
 TENSOR, SURENESS, COLUMNS = slice(30, 36), 36, 37
 """The structure tensor. In an oriented basin it is the square of its direction, and the sureness of that is above 0."""
-WEIGHT, AHEAD, AREA, PURE, DEEP = range(5)
-"""Columns of `Graph.links`."""
+DEEP = 4
+"""The column of `Graph.links` after those that the rule of necks reads."""
 SPECK = 30
 """Voxels below which a body has no shape to judge."""
 
@@ -208,19 +209,29 @@ def _add_voxels(
                     core_square += share * value * value
                     i += 1
                 low, high, count = start[2] + first, start[2] + i - 1, i - first
-                added = (mass, mass * z, mass * y, moment, mass * z * z, mass * y * y, square, mass * z * y)
+                _add_moments(sums, row, MASS, z, y, mass, moment, square)
+                x, size = (low + high) / 2 * aspect[2], count * volume
+                spread = (count**2 - 1) * aspect[2] ** 2 / 12
+                _add_moments(sums, row, VOLUME, z, y, size, size * x, size * (x * x + spread))
                 phases = 1.0 * count * phase[k, j, first]
-                more = (moment * z, moment * y, 1.0 * count, deep, bright, pure / 255, sure / CERTAIN, phases)
-                for column in range(8):
-                    sums[row, column] += added[column]
-                    sums[row, 8 + column] += more[column]
-                x = (low + high) / 2 * aspect[2]
-                plain = (1.0, z, y, x, z * z, y * y, x * x + (count**2 - 1) * aspect[2] ** 2 / 12, z * y, z * x, y * x)
-                for column in range(10):
-                    sums[row, 20 + column] += count * volume * plain[column]
-                sums[row, 17] += core
-                sums[row, 18] += core_bright
-                sums[row, 19] += core_square
+                _add(sums, row, VOXELS, (1.0 * count, deep, bright, pure / 255, sure / CERTAIN, phases))
+                _add(sums, row, CORE_PURITY, (core, core_bright, core_square))
                 limits = (iz, iy, low, -iz, -iy, -high)
                 for column in range(6):
                     boxes[row, column] = min(boxes[row, column], limits[column])
+
+
+@kernel
+def _add_moments(
+    sums: np.ndarray, row: int, start: int, z: float, y: float, mass: float, moment: float, square: float
+) -> None:
+    """Of a run at z and y, from its mass and its first and second moment along x."""
+    along_z, along_y = mass * z, mass * y
+    _add(sums, row, start, (mass, along_z, along_y, moment, along_z * z, along_y * y, square))
+    _add(sums, row, start + ZY, (along_z * y, moment * z, moment * y))
+
+
+@kernel
+def _add(sums: np.ndarray, row: int, start: int, values: tuple[float, ...]) -> None:
+    for column in range(len(values)):
+        sums[row, start + column] += values[column]

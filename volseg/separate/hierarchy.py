@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from volseg.cluster.joining import UNNAMED, join
-from volseg.cluster.linkage import NECK, SPECKS_FIRST
+from volseg.cluster.linkage import AREA, NECK, PURE, SPECKS_FIRST, WEIGHT
 from volseg.cluster.survival import longest_survivals
 from volseg.cluster.tree import MergeTree, components
 from volseg.evidence.protocol import Bodies, Prior
-from volseg.separate.graph import AREA, CORE, DEEP, PURE, SURENESS, VOXELS, WEIGHT, Graph
+from volseg.separate.graph import CORE, DEEP, SURENESS, VOXELS, Graph
 from volseg.separate.orientation import ORIENTED
 from volseg.separate.packs import mixed, packs_and_lattices
 from volseg.separate.scope import Scope

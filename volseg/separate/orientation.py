@@ -12,11 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from volseg.cluster.joining import join
-from volseg.cluster.linkage import NECK
+from volseg.cluster.linkage import AHEAD, AREA, NECK, PURE, WEIGHT
 from volseg.cluster.sums import add_links, add_rows
 from volseg.cluster.tree import components
 from volseg.evidence.protocol import Prior
-from volseg.separate.graph import AHEAD, AREA, MASS, PURE, SPECK, SURENESS, TENSOR, VOXELS, WEIGHT, Graph
+from volseg.separate.graph import MASS, SPECK, SURENESS, TENSOR, VOXELS, Graph
 
 ORIENTED = Prior(cut=2.7, spread=0.35)
 """Where oriented bodies are likeliest to part."""

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from volseg.cluster.linkage import AREA
 from volseg.cluster.sums import add_rows
 from volseg.cluster.tree import MergeTree, components
-from volseg.separate.graph import AREA, DEEP, DEPTH, VOXELS, Graph
+from volseg.separate.graph import DEEP, DEPTH, VOXELS, Graph
 
 TRIAL = 0.1
 """The level at which a group is looked at: grains and struts are whole, and few have joined another."""

@@ -5,8 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from volseg.cluster.joining import UNNAMED
+from volseg.cluster.linkage import AREA
 from volseg.cluster.tree import MergeTree
-from volseg.separate.graph import AREA, DEPTH, VOXELS, Graph
+from volseg.separate.graph import DEPTH, VOXELS, Graph
 from volseg.separate.separation import Separation
 
 FRINGE_DEPTH, FRINGE_VOXELS = 1.5, 100
