@@ -26,7 +26,7 @@ STARTS = np.array(
 )
 """The 24 ways to lay an end's principal axes along the model's. Bones are nearly symmetric, so the hand can wait."""
 MIRROR = np.diag([-1, 1, 1, 1.0])
-ROUGH, MIDDLE, FINE = (40, 5), (64, 6), (300, 5)
+ROUGH, MIDDLE, FINE = (40, 5), (64, 12), (300, 5)
 """Points and steps: for every start, for the best `FEW` in both hands, and for the two hands of the best."""
 FEW = 6
 
