@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from volseg.anatomy.naming import Namer
+from volseg.anatomy.naming import find_knees
 from volseg.core.errors import VolsegError
 from volseg.core.volume import Grid, Volume
 from volseg.evidence import narrowing
@@ -163,8 +163,8 @@ def segment(
         cuts, level = refit(level or 0.0, structures)
         run = replace(run, refit=refit)
     else:
-        namer = Namer(Cuts(separate(scope, workspace), smallest), workspace).with_whole_bones()
-        cuts, run = namer.cuts, replace(run, namer=namer)
+        cuts, namer = find_knees(separate(scope, workspace), smallest, workspace)
+        run = replace(run, namer=namer)
     result = Segmentation(run, cuts.with_seeds(priors), replace(priors, level=float(level or 0.0)))
     return result if structures in (None, len(result)) else result.at(structures)
 

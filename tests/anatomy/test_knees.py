@@ -144,5 +144,8 @@ def test_cartilages_and_menisci_are_named_by_material_and_side(hand):
     materials = {label: name.removeprefix("medial ").removeprefix("lateral ") for label, name in parts.items()}
     assert named(labels[..., ::hand], materials=materials) == WHOLE | parts
 
+    horns = np.where(ball(mean_knee().centres[parts[5]] + (0, -12, 0), 4), 11, labels)[..., ::hand]
+    assert named(horns, materials=materials | {11: materials[5]})[11] == parts[5]
+
     labels[labels == 6] = 5  # the two menisci as one
     assert not {5, 6} & set(named(labels[..., ::hand], materials=materials))

@@ -1,10 +1,12 @@
 """Names through levels, corrections and outputs."""
 
+import numpy as np
 import pytest
 from scipy import ndimage
 
 import volseg
 from volseg import Seed, Seeds
+from volseg.evidence import Cues, Material, Prior
 
 BONES = ["femur", "tibia", "patella", "fibula"]
 
@@ -54,6 +56,21 @@ def test_a_bone_keeps_its_name_when_it_is_painted_or_cut(knee):
 
 def test_a_box_cuts_bones_as_the_scans_edge_does():
     assert names(volseg.segment("sample:knee", box=(-99, 99, -99, 99, -60, 45))) == BONES
+
+
+def test_a_body_in_doubt_is_kept_only_in_the_place_of_a_bone(knee):
+    bone, fibula = knee.labels > 0, knee.labels == 4
+    bone[:12, :12, :12] = True
+    probability = np.where(fibula | (knee.labels == 0), np.float32(0.6), 1)
+
+    class Doubting:
+        materials = Material("other", 0, structure=False), Material("bone", 400)
+        volume, prior = knee.volume, Prior(least_probability=0.7, contrast=np.inf)
+
+        def cues(self, box, wanted):
+            return Cues(bone[box].view(np.uint8), probability[box])
+
+    assert names(volseg.segment(knee.volume, evidence=Doubting())) == BONES
 
 
 def test_condyles_that_meet_outside_the_scan_are_one_femur(real_data):

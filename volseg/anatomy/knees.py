@@ -60,7 +60,7 @@ CARRIED_BY = {"femoral cartilage": "femur", "patellar cartilage": "patella"}
 def name_knees(lattice: Lattice, materials: Mapping[int, str]) -> dict[int, str]:
     """The names of those structures, given as label and material, that are plainly parts of a knee.
 
-    The pieces of a bone that meet outside the scan share its name.
+    The pieces of a cartilage or a meniscus share its name, as do those of a bone that meet outside the scan.
     """
     points = {label: inside for label in materials if len(inside := lattice.inside(label))}
     bulky = [k for k in points if materials[k] == BONE and len(points[k]) * lattice.grid.voxel_volume >= LEAST_BULK]
@@ -117,8 +117,8 @@ class Knee:
             material = name.removeprefix("medial ").removeprefix("lateral ")
             pose = poses.get(CARRIED_BY.get(name, "tibia"), next(iter(anchors.values())))
             alike = {k: moved(each, pose) for k, each in points.items() if materials[k] == material}
-            if (sided or name == material) and (label := _soft_part(name, material, alike)):
-                labels[name] = [label]
+            if (sided or name == material) and (pieces := _soft_part(name, material, alike)):
+                labels[name] = pieces
         return {name: pieces for name, pieces in labels.items() if name not in fused}
 
 
@@ -183,14 +183,14 @@ def _fills(lattice: Lattice, host: list[int], pose: np.ndarray, bone: str, poses
     return bool((np.isin(lattice.at(points), host) & beyond).mean(axis=1).max() > 0.5)
 
 
-def _soft_part(name: str, material: str, points: dict[int, np.ndarray]) -> int | None:
-    """The largest structure in a part's place, of those of its material, given as points in the model's frame."""
+def _soft_part(name: str, material: str, points: dict[int, np.ndarray]) -> list[int]:
+    """The structures in a part's place, of those of its material, given as points in the model's frame."""
     centres = mean_knee().centres
     found = [label for label, each in points.items() if near(each.mean(axis=0), centres[name], SOFT_REACH)]
     if name != material:
         middle = (centres[f"medial {material}"][0] + centres[f"lateral {material}"][0]) / 2
         found = [k for k in found if ((points[k][:, 0] > middle) == (centres[name][0] > middle)).mean() >= ONE_SIDE]
-    return max(found, key=lambda label: len(points[label]), default=None)
+    return found
 
 
 def _forms(knees: list[Knee], grid: Grid) -> list[str]:

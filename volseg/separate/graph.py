@@ -86,8 +86,14 @@ class Graph(NamedTuple):
         """With links between basins that need not touch."""
         links = np.zeros((len(pairs), self.links.shape[1]), self.links.dtype)
         links[:, [WEIGHT, AREA]] = weight, 1
-        added = np.sort(np.array(pairs, self.pairs.dtype).reshape(-1, 2))
+        added = np.array(pairs, self.pairs.dtype).reshape(-1, 2)
         return Graph(self.sums, self.boxes, *add_links(np.r_[self.pairs, added], np.r_[self.links, links]))
+
+    def made_certain(self, basins: np.ndarray | slice) -> Graph:
+        """With no doubt that some basins are of their material."""
+        sums = self.sums.copy()
+        sums[basins, PROBABILITY] = sums[basins, VOXELS]
+        return self._replace(sums=sums)
 
     def box(self, basins: int | np.ndarray) -> Box:
         """The box round one basin or several."""
