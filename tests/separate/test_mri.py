@@ -10,10 +10,10 @@ import volseg
 from volseg import Grid, Volume
 from volseg.evidence.kinds import choose_kind
 from volseg.evidence.mri.femoral_cartilage import on_the_femur
-from volseg.evidence.mri.network import Findings
+from volseg.evidence.mri.network import Findings, tiles_of
 from volseg.evidence.mri.tissues import BONE
 from volseg.features.bias_field import fit_gain
-from volseg.workspace.blocks import Workspace, whole
+from volseg.workspace.blocks import BLOCK, Workspace, extent, whole
 
 SPACING = (1.0, 1.0, 1.5)
 SUPPRESSED = {"skin": 0.5, "fat": 0.25, "muscle": 1.0, "cartilage": 1.5, "cortex": 0.02, "marrow": 0.1}
@@ -127,9 +127,9 @@ def test_units_of_length_and_intensity_change_next_to_nothing(suppressed):
 def test_femoral_cartilage_lies_on_the_bone_that_bears_most_of_it():
     bone, plate, nothing = np.zeros((3, 30, 40, 40), np.uint8)
     bone[:8] = bone[20:] = 255
-    plate[8:10], plate[18:20, :10] = 200, 200
+    plate[8:10], plate[18:20, :10] = 240, 240
     kept = on_the_femur(Findings([bone, plate, nothing], nothing, None, None)).shares[1]
-    assert kept[8:10].min() >= 200 and not kept[10:].any()
+    assert kept[8:10].min() >= 240 and not kept[10:].any()
 
 
 def test_what_is_far_brighter_than_the_marrow_is_less_likely_bone(tissues, suppressed):
@@ -206,6 +206,19 @@ def test_a_real_knee_has_its_bones_cartilages_and_menisci(real_data):
     assert overlaps(result.labels, np.where(truth == 255, 0, truth)).min() > 0.75
     plates = {f"{side} {part}" for side in ("medial", "lateral") for part in ("tibial cartilage", "meniscus")}
     assert {each.name for each in result.structures} >= plates | {"femoral cartilage", "patellar cartilage"}
+
+
+def test_loops_of_bowel_are_no_bones(real_data):
+    spine = volseg.segment(real_data / "scans/spine_mri_a.nii.gz")
+    air, marrow = (spine.material_levels[spine.material_names.index(name)] for name in ("air", "bone"))
+    assert spine.table()["intensity_mean"].min() > air + (marrow - air) / 3
+
+
+@given(st.tuples(*[st.integers(1, 700)] * 3))
+def test_tiles_cover_a_scan_and_none_is_a_sliver(shape):
+    sides = np.array([extent(tile) for tile in tiles_of(shape)])
+    assert sides.prod(axis=1).sum() == np.prod(shape)
+    assert (sides >= np.minimum(shape, BLOCK // 2)).all()
 
 
 def test_a_real_spine_has_no_cartilage_of_a_knee(real_data):

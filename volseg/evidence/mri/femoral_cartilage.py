@@ -9,8 +9,8 @@ from volseg.workspace.blocks import grown, occupied, overlap, whole
 
 THICKEST = 4.5
 """Working voxels from the femur to which its cartilage reaches."""
-HEDGED = 1.25
-"""The network's share is low by about this factor where the plate is thin. Beside another plate, it is left alone."""
+SURE = 0.9
+"""The share from which cartilage shows which bone is the femur."""
 
 
 def on_the_femur(findings: Findings) -> Findings:
@@ -22,9 +22,8 @@ def on_the_femur(findings: Findings) -> Findings:
     everything = whole(share.shape)
     box = overlap(grown(occupied(plate[everything] > 255 // 4, everything) or everything, int(THICKEST)), everything)
     bones = ndimage.label((bone[box] > 255 // 2) & (findings.nearness[box] < 255 // 2))[0]
-    borne = np.bincount(ndimage.maximum_filter(bones, 5)[plate[box] > 255 // 2], minlength=bones.max() + 1)
+    borne = np.bincount(ndimage.maximum_filter(bones, 5)[plate[box] > SURE * 255], minlength=bones.max() + 1)
     borne[0] = 0
     away = ndimage.distance_transform_edt(~(borne > borne.max() / 2)[bones])
-    gain = np.where(np.max([other[box] for other in others], axis=0) > 255 // 4, 1, HEDGED)
-    share[box] = (gain * plate[box] * (THICKEST + 0.5 - away).clip(0, 1)).clip(0, 255)
+    share[box] = plate[box] * (THICKEST + 0.5 - away).clip(0, 1)
     return findings._replace(shares=[bone, share, *others])

@@ -31,12 +31,20 @@ LEAST_BONE = 0.01
 """The share of a limb or a trunk that is plainly bone, at least."""
 SURE_BONE, SURE_PLATE = 0.7, 0.56
 """The mean share that a body must have. A plate is nearly all surface."""
+VOID, SURE_VOID = 1 / 3, 0.85
+"""A bone with less than the first share of the signal of marrow must have the second."""
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
 class _Joint(Prior):
+    """`void` is the intensity below which a body is more like a loop of bowel full of gas than like marrow."""
+
+    void: float
+
     def foreign(self, bodies: Bodies) -> np.ndarray:
         """Flesh that passes for bone is hesitant, and is no part of a bone that it touches."""
-        hesitant = (bodies.material == BONE) & (bodies.probability < SURE_BONE)
+        needed = np.where(bodies.intensity < self.void, SURE_VOID, SURE_BONE)
+        hesitant = (bodies.material == BONE) & (bodies.probability < needed)
         return super().foreign(bodies) | hesitant & ~self._slight(bodies)
 
     def fragments(self, bodies: Bodies) -> np.ndarray:
@@ -108,6 +116,7 @@ def find_tissues(scan: WorkingScan, signal: Signal, workspace: Workspace) -> Tis
     materials = _flesh(signal, suppressed=findings.levels[0] - signal.air < signal.low)
     materials += map(Material, TISSUES[: len(findings.shares)], findings.levels.tolist())
     prior = _Joint(
+        void=signal.air + VOID * float(findings.levels[0] - signal.air),
         cut=1.7,
         spread=0.3,
         smallest=SMALLEST_PLATE * scan.step**3,
