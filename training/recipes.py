@@ -14,9 +14,8 @@ from training.examples import Example
 from training.library import Library, Shelf, many
 from training.mri import scanner
 from training.mri import scenes as mri
-from training.sampling import placed, sampled
 
-STRANGERS = 0.09
+STRANGERS = 0.11
 """The share of examples that are not of the network's kind."""
 
 
@@ -42,17 +41,18 @@ def _ct_shelves(data: Path | None, seed: int, count: int) -> list[Shelf]:
 
 
 def _draw_ct(library: Library, chance: Chance) -> Example:
-    example = ct.example(chance, *library.draw(chance))
+    skeleton, real = library.draw(chance)
+    example = ct.example(chance, skeleton, real)
     if not chance.odds(STRANGERS):
         return example
-    if library.shelves[-1].real and chance.odds(0.35):
+    if chance.odds(0.45):
+        return _stranger(example, strangers.materials(chance, example.targets[0].float() - 0.5), 0)
+    if real := library.shelves[-1].real and chance.odds(0.35):
         skeleton = library.draw(chance, library.shelves[-1])[0]
-        middle = chance.rng.uniform(0.2, 0.8, 3) * skeleton.shape
-        image = sampled(skeleton.fields["scan"], placed(chance, middle, chance.scale(0.8, 2), skeleton.shape, {}))
-        image = scanner.acquired(chance, scanner.recoloured(chance, image), 1.0, already_scanned=True)
-        base, top = image.ravel()[::7].quantile(chance.tensor([chance.scale(0.01, 0.7), 0.995]))
-        return _stranger(example, (image - base) * (chance.scale(600, 1800) / (top - base + 1)), 0)
-    return _stranger(example, strangers.materials(chance, example.targets[0].float() - 0.5), 0)
+    image = mri.example(chance, skeleton, real).image[0]
+    # As calibration would leave it, with some tissue taken for muscle and the brightest for bone.
+    base, top = image.ravel()[::7].quantile(chance.tensor([chance.between(0, 0.9), chance.between(0.97, 1)]))
+    return _stranger(example, (image.clip(None, top) - base) * (chance.scale(400, 1800) / (top - base + 1)), 0)
 
 
 def _mri_shelves(data: Path | None, seed: int, count: int) -> list[Shelf]:

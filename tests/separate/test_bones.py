@@ -98,14 +98,22 @@ def test_the_bones_hold_under(change, simulated_knee, overlaps):
     assert overlaps(truth, result.labels).min() > 0.75
 
 
-@pytest.mark.parametrize(
-    ("name", "change"), [("knee_b", _in_bytes(-160.0, 240.0)), ("knee_a", _dry)], ids=["soft window", "dry shafts"]
-)
-def test_real_bones_that_look_like_an_even_material_are_found(name, change, real_data, overlaps):
-    scan, truth = (volseg.load(real_data / "scans" / f"{name}{end}.nii.gz") for end in ("", ".labels"))
-    result = volseg.segment(change(scan.array, None, None)[0], spacing=scan.grid.spacing)
+EVEN_BONES = {
+    "soft window": ("knee_b", _in_bytes(-160.0, 240.0)),
+    "bone window": ("knee_a", _in_bytes(-450.0, 1050.0)),
+    "dry shafts": ("knee_a", _dry),
+    "a slab of shafts": ("legs", lambda scan, truth, spacing: (scan[150:190], truth[150:190], spacing)),
+}
+
+
+@pytest.mark.parametrize("case", EVEN_BONES)
+def test_real_bones_that_look_like_an_even_material_are_found(case, real_data, overlaps):
+    name, change = EVEN_BONES[case]
+    volume, labels = (volseg.load(real_data / "scans" / f"{name}{end}.nii.gz") for end in ("", ".labels"))
+    scan, truth, spacing = change(volume.array, labels.array * (labels.array < 255), volume.grid.spacing)
+    result = volseg.segment(scan, spacing=spacing)
     assert result.kind == "ct"
-    assert overlaps(truth.array * (truth.array < 255), result.labels).min() > 0.75
+    assert overlaps(truth, result.labels).min() > 0.75
 
 
 @pytest.mark.parametrize("axes", [(2, 0, 1), (1, 0, 2)], ids=["sagittal", "coronal"])

@@ -13,7 +13,7 @@ SOFT_TISSUE = 50.0
 def acquired(chance: Chance, image: Tensor, voxel: float, already_scanned: bool, jointless: bool = False) -> Tensor:
     """Blur, slices and noise. Slices mostly lie across the first axis, and far apart only where no joint is lost."""
     pixel = chance.between(0.5, 1.1) if chance.odds(0.58) else chance.between(1.1, 3.5)
-    thickness = max(pixel, chance.scale(0.6, 1.6) if chance.odds(0.55) else chance.scale(2, 5))
+    thickness = max(pixel, chance.scale(0.6, 1.6) if chance.odds(0.48) else chance.between(2, 5.5))
     blur = chance.between(0.3, 0.8) if chance.odds(0.85) else chance.between(0.8, 1.3)
     if already_scanned:
         blur *= chance.between(0, 1)
@@ -35,9 +35,8 @@ def acquired(chance: Chance, image: Tensor, voxel: float, already_scanned: bool,
 def exported(chance: Chance, image: Tensor) -> Tensor:
     """Above soft tissue, with more or less mineral, a window, shading, and a scale that is only roughly right."""
     if chance.odds(0.25):
-        image = image.clip(
-            -chance.scale(100, 700), chance.scale(600, 1500) if chance.odds(0.8) else chance.between(200, 600)
-        )
+        top = chance.scale(600, 1500) if chance.odds(0.65) else chance.scale(190, 600)
+        image = image.clip(-chance.scale(100, 700), top)
     image = image - (SOFT_TISSUE + chance.rng.normal(0, 18))
     if chance.odds(0.2):
         image += chance.field(10, chance.between(0, 30))

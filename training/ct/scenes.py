@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-import numpy as np
 import torch
+from scipy.spatial.transform import Rotation
 from torch import Tensor
 
 from training.chance import Chance, mix, step
@@ -32,7 +32,9 @@ class Scene(NamedTuple):
 def example(chance: Chance, skeleton: Skeleton, real: bool) -> Example:
     """In Hounsfield units above soft tissue. With `real`, from the skeleton's own scan."""
     voxel = chance.scale(0.95, 1.75) if chance.odds(0.85) else chance.scale(0.7, 2.4)
-    middle = centre(chance, skeleton, {"joint": 0.55, "bone": 0.4, "contrast": 0.7 * real, "table": 0.12 * real})
+    setting = chance.rng.choice(["flesh", "dry", "masked"], p=[0.78, 0.08, 0.14])
+    lookalikes = {"contrast": 0.7, "table": 0.12} if real and setting == "flesh" else {}
+    middle = centre(chance, skeleton, {"joint": 0.55, "bone": 0.4} | lookalikes)
     places = placed(chance, middle, voxel / skeleton.step, skeleton.shape, {10: 1.5})
     nearest, judged = sampled(skeleton.fields["nearest"], places, "nearest"), places.abs().amax(-1) <= 1
     radius = sampled(skeleton.fields["radius"], places)
@@ -42,12 +44,11 @@ def example(chance: Chance, skeleton: Skeleton, real: bool) -> Example:
     else:
         first, second = (sampled(skeleton.fields[name], places) for name in ("first", "second"))
         scene = _painted(chance, first, second, radius, nearest, voxel)
-    for _ in range(2):
-        scene = _broken(chance, scene, voxel) if chance.odds(0.14) else scene
+    for _ in range(2):  # bones are mostly masked to plan the repair of a fracture
+        scene = _broken(chance, scene, voxel) if chance.odds(0.45 if setting == "masked" else 0.12) else scene
     scene = _with_implant(chance, scene, voxel) if chance.odds(0.04) else scene
 
     image, depth, nearest = scene
-    setting = chance.rng.choice(["flesh", "dry", "masked"], p=[0.78, 0.09, 0.13])
     if setting == "dry":
         image = SOFT_TISSUE + (image - chance.between(40, 90)).clip(0) * step(depth + chance.between(1, 3))
     elif setting == "flesh":
@@ -81,7 +82,7 @@ def _painted(chance: Chance, first: Tensor, second: Tensor, radius: Tensor, near
 
 
 def _broken(chance: Chance, scene: Scene, voxel: float) -> Scene:
-    """One bone cracks along a rough plane, and the fragment slips or is driven in."""
+    """One bone cracks along a rough plane, and the fragment slips, tilts or is driven in."""
     image, depth, nearest = scene
     central = chance.places.abs().amax(-1) < 0.3 * chance.side
     if not len(inside := ((depth > 0.5) & (depth < 3) & central & (nearest < FRAGMENT)).nonzero()):
@@ -90,16 +91,21 @@ def _broken(chance: Chance, scene: Scene, voxel: float) -> Scene:
     across = chance.ramp(normal) + chance.field(5, chance.between(0.5, 3)) + chance.field(1.3, chance.between(0, 0.6))
     across = across - across[spot]
     own = (nearest == nearest[spot]) & (depth > -REACH)
-    crack = (chance.scale(0.6, 3) * chance.field(5, 0.7).exp() - 0.4) / voxel / 2
+    crack = (chance.scale(0.4, 3) * chance.field(5, 0.7).exp() - 0.4) / voxel / 2
     blood = chance.between(20, 80) + chance.field(1.3, 10)
     image = mix(image, blood, own * step(crack - abs(across)) * (2 * crack).clip(0, 1))
     depth = torch.where(own, torch.minimum(depth, abs(across) - crack), depth)
 
-    slip = chance.direction() * chance.between(2, 7) / voxel
-    slip = np.round(slip - normal * (slip @ normal - chance.between(-2.5 if chance.odds(0.5) else -0.3, 1)))
-    z, y, x = (chance.tensor((np.arange(chance.side) - k).clip(0, chance.side - 1)).long() for k in slip)
-    fragment = own & (across > 0)
-    moved_image, moved_depth, moved = (field[z][:, y][..., x] for field in (image, depth, fragment))
+    slip = chance.direction() * chance.between(2, 8) / voxel
+    slip -= normal * (slip @ normal - chance.between(-2.5 if chance.odds(0.5) else -0.3, 1))
+    hinge = Rotation.from_rotvec(chance.direction() * chance.between(0, 0.4) * chance.odds(0.6)).as_matrix()
+    pivot, fragment = chance.places[spot], own & (across > 0)
+    turned = ((chance.places - pivot - chance.tensor(slip)) @ chance.tensor(hinge) + pivot).flip(-1) * (2 / chance.side)
+    moved_image, moved_depth = sampled(image, turned), sampled(depth, turned)
+    moved = sampled(fragment.float(), turned, "nearest") > 0
+    # The rest is interpolated too, or blur would give the fragment away.
+    nudged = chance.places + chance.tensor(chance.rng.uniform(-0.4, 0.4, 3))
+    image = sampled(image, nudged.flip(-1) * (2 / chance.side))
     image, depth = torch.where(fragment, blood, image), torch.where(fragment, -REACH, depth)
     arrives, impacted = moved & (moved_depth >= depth), chance.between(0, 250) * moved * step(moved_depth) * step(depth)
     return Scene(

@@ -1,11 +1,11 @@
-"""Finds the Hounsfield scale in a scan's own histogram, whatever its grey values and whatever its header says.
+"""Finds the Hounsfield scale in a scan's own samples, whatever its grey values and whatever its header says.
 
-Lengths on the grey scale are Hounsfield units. The network is trained to bear a scale that is off by a half.
+Flesh is told by being flat, since noise, a window or a crop may leave it no peak in the histogram. Lengths on the grey
+scale are Hounsfield units. The network is trained to bear a scale that is off by a half.
 """
 
 from __future__ import annotations
 
-from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -17,34 +17,34 @@ from volseg.features.subsample import Subsample
 from volseg.workspace.blocks import bounds, grown, read
 
 AIR, FAT, MUSCLE = -1000.0, -100.0, 50.0
-DENSE, DENSE_QUANTILE = 1000.0, 0.95
-"""How far above muscle this quantile of mineral lies: from 600 in a frail trunk to 1500 in a shaft."""
-BINS = 400
-"""Of the histogram: about 6 units each, or 12 with metal."""
-FLANK, STEEPEST_BONE = 0.08, 3.0
-"""Within this share of the way to the brightest voxels, flesh gets rarer by more than this factor, and bone by less."""
-LEAST_PEAK = 0.15
-"""Beside a peak of fat or muscle, one of less than this share of its height is spongy bone or contrast."""
-LEAST_MINERAL = 3e-4
-"""The share of a scan that is bone, at least."""
-DARKER_PEAKS = {"air": (AIR, 300, 3000, 3.0), "fat": (FAT, 60, 400, 1.4)}
-"""Each one's value; how far below the medium it may seem to be; and its least height over the valley between."""
-LEAST_FLESH = 0.1
-"""The lower of the peaks of fat and muscle reaches this share of the highest but air's."""
-FAT_SHARE = (0.11, 0.17)
-"""How far fat lies from muscle, as a share of the way to air."""
-OFF_SCALE = 70
-"""How far from its value the medium of a calibrated scan may lie: contrast raises it, and fat lowers it."""
-SPONGY = 0.18
-"""A peak that is wider than this share of its height above air is spongy bone, if the walls are bare."""
-WALLS, WALL_REACH, BARE = 32, 4, 0.15
-"""So many walls are bare if, within so many voxels, they fall to this share of the way from air to flesh."""
-CLIPPED = 0.002
-"""The share of a scan that lies at the top of a window, at least."""
-NARROW, CENTRED = (0.22, 0.5), 0.15
-"""The shares of a window for soft tissue that lie between fat and muscle, and between muscle and its middle."""
+SPREAD = 60.0
+"""How far from its value most of a tissue lies."""
+LUNG = -700.0
 WATER_LEVELS = (0.0, 1000.0, 1024.0)
 """Where water lies in a calibrated scan: unsigned files keep the scanner's offset."""
+LOOKED_AT = 100_000
+FLATTEST = 0.4
+"""The share of a tissue that is clear of edges."""
+LEAST_TISSUE, MOSTLY = 0.05, 0.75
+"""Of what is flat in a body: the least share of fat and of muscle, and that of both."""
+FLANK, STEEPEST_BONE = 0.08, 3.0
+"""Within this share of the range of values, flesh gets rarer by more than this factor, and bone by less."""
+DENSE, DENSE_QUANTILE = 1000.0, 0.95
+"""How far above muscle this quantile of mineral lies: from 600 in a frail trunk to 1500 in a shaft."""
+LEAST_MINERAL = 3e-4
+"""The share of a scan that is bone, at least."""
+BINS = 400
+"""Of the histogram: about 6 units each, or 12 with metal."""
+PROMINENCE = 1.4
+"""The least height of a tissue's peak over the valley beside it."""
+DARKER_PEAKS = {"air": (AIR, 300, 3000, 3.0), "fat": (FAT, 60, 400, PROMINENCE)}
+"""Each one's value; how far below the medium it may seem to be; and its prominence."""
+WALLS, WALL_REACH, BARE = 32, 4, 0.15
+"""So many walls are bare if, within so many voxels, most fall to this share of the way from air to flesh."""
+CLIPPED = 0.002
+"""The share of a scan that lies at the top of a window, at least."""
+NARROW, CENTRED = 0.24, 0.12
+"""Shares of a window for soft tissue: the least between fat and muscle, and the most between muscle and its middle."""
 
 
 class GreyScale(NamedTuple):
@@ -63,45 +63,58 @@ class GreyScale(NamedTuple):
         return self.medium + (hounsfield - MUSCLE) / self.gain
 
 
-class _Histogram(NamedTuple):
-    """Smoothed counts, the intensity of each bin, and the bins that are peaks."""
+class _Flat(NamedTuple):
+    """The rising intensities of the samples that are clear of edges, and the noise in them."""
 
-    counts: np.ndarray
-    levels: np.ndarray
-    peaks: np.ndarray
-
-
-class _Peak(NamedTuple):
-    """`width` is from its top to half its height."""
-
-    level: float
-    width: float
+    intensity: np.ndarray
     noise: float
+
+    @classmethod
+    def among(cls, subsample: Subsample, chosen: np.ndarray) -> _Flat:
+        gradient = subsample.gradient[chosen]
+        steepest = float(np.sort(gradient)[int(FLATTEST * len(gradient))]) if len(gradient) else 0.0
+        return cls(np.sort(subsample.intensity[chosen][gradient <= steepest]), steepest * subsample.step)
+
+    def quantile(self, share: float) -> float:
+        return float(self.intensity[int(share * len(self.intensity))])
+
+    def share(self, level: float, spread: float) -> float:
+        return np.count_nonzero(np.abs(self.intensity - level) < spread) / max(len(self.intensity), 1)
 
 
 def calibrate(volume: Volume, subsample: Subsample) -> GreyScale | None:
     """None if nothing is dense beside an even medium."""
-    intensity = subsample.intensity
-    darkest, brightest = np.quantile(intensity, [1e-4, 1 - 1e-4]).tolist()
+    darkest, brightest = subsample.extremes(len(subsample.intensity) // 10_000)
     if brightest <= darkest:
         return None
-    histogram = _histogram(intensity, darkest, brightest)
-    if (muscle := _muscle(histogram)) is not None:
-        return _scale(histogram, intensity, muscle, 0.0)
-    floor = volume.fill if isinstance(volume, PartlyMeasured) else darkest
-    if is_clipped(subsample) and floor <= darkest and (narrow := _in_a_narrow_window(histogram, floor)):
-        return narrow
-    if not (medium := _medium(histogram, subsample)):
-        return None
-    air = float(histogram.levels[histogram.peaks[0]])
-    height = medium.level - air
-    if height > medium.width > SPONGY * height and is_bare(volume, subsample, air, medium.level):
-        return _scale(histogram._replace(peaks=histogram.peaks[:0]), intensity, air, 0.0)
-    return _scale(histogram, intensity, medium.level, medium.noise)
+    few = subsample.thinned(LOOKED_AT)
+    for water in WATER_LEVELS:
+        if signs := _signs_of_a_body(few, water):
+            return GreyScale(water + MUSCLE, 1.0, darkest, signs)
+    clipped = bool((few.values == few.values.max()).mean() > CLIPPED)
+    floor = float(volume.fill) if clipped and isinstance(volume, PartlyMeasured) else darkest
+    flank = FLANK * (brightest - floor)
+    around = _Flat.among(few, few.intensity <= brightest)
+    flesh = _Flat.among(few, (few.intensity > floor + flank) & (few.values < few.values.max()))
+    if len(flesh.intensity):
+        # In a window fat may be as dark as air, so that walls look bare.
+        in_a_window = clipped and _ends_steeply(flesh, few.intensity, floor, flank)
+        if in_a_window and (grey := _in_a_narrow_window(flesh, floor, brightest - floor)):
+            return grey
+        outside = darkest if around.noise else around.quantile(0.5)  # marrow is darker than a mask of 0
+        if in_a_window or not is_bare(volume, few, outside, flesh.quantile(0.5)):
+            grey = _scale(few, flesh, flesh.quantile(1 - 4 * LEAST_TISSUE), darkest, brightest, clipped)
+            if grey and _is_mostly_flesh(flesh, grey):
+                return grey
+    return _scale(few, around, around.quantile(0.5), darkest, brightest, clipped)
 
 
-def is_clipped(subsample: Subsample) -> bool:
-    return bool((subsample.values == subsample.values.max()).mean() > CLIPPED)
+def _is_mostly_flesh(flat: _Flat, grey: GreyScale) -> bool:
+    """The tissues of an MRI lie all over its range, or only get rarer as they get brighter."""
+    lung, fat, muscle = flat.intensity.searchsorted([grey.intensity(hu) for hu in (LUNG, 2 * FAT, MUSCLE + 2 * SPREAD)])
+    counts = np.histogram(flat.intensity, 8, (flat.intensity[0], grey.medium))[0]
+    peaked = (counts > PROMINENCE * np.minimum.accumulate(counts)).any()
+    return bool(peaked and muscle - fat > MOSTLY * (len(flat.intensity) - lung))
 
 
 def is_bare(volume: Volume, subsample: Subsample, outside: float, flesh: float) -> bool:
@@ -113,90 +126,73 @@ def is_bare(volume: Volume, subsample: Subsample, outside: float, flesh: float) 
     darkest = [
         read(volume.array, grown(bounds(spot[None]), WALL_REACH)).min() for spot in walls[:: len(walls) // WALLS + 1]
     ]
-    return bool(np.median(darkest) < outside + BARE * (flesh - outside))
+    return bool(np.quantile(darkest, 0.8) < outside + BARE * (flesh - outside))
 
 
-def _histogram(intensity: np.ndarray, darkest: float, brightest: float) -> _Histogram:
+def _signs_of_a_body(subsample: Subsample, water: float) -> tuple[str, ...]:
+    """None unless fat and muscle lie at their Hounsfield values, and little else is flat."""
+    flat = _Flat.among(subsample, body := subsample.intensity > water + LUNG)
+    fat, muscle = (flat.share(water + tissue, SPREAD) for tissue in (FAT, MUSCLE))
+    if min(fat, muscle / 4, body.mean() / 2) < LEAST_TISSUE or fat + muscle < MOSTLY:
+        return ()
+    airy = (np.abs(subsample.intensity - (water + AIR)) < SPREAD).mean() > LEAST_TISSUE / 5
+    return ("air", "fat") if airy else ("fat",)
+
+
+def _ends_steeply(flesh: _Flat, intensity: np.ndarray, floor: float, flank: float) -> bool:
+    """As flesh does, of which there is much, and spongy bone does not."""
+    muscle, _, bone = np.histogram(intensity, flesh.quantile(1 - 2 * LEAST_TISSUE) + flank * np.arange(-1, 3))[0]
+    return bool(muscle > max(STEEPEST_BONE * bone, 2 * LEAST_TISSUE * np.count_nonzero(intensity > floor + flank / 4)))
+
+
+def _in_a_narrow_window(flesh: _Flat, floor: float, width: float) -> GreyScale | None:
+    """A window for soft tissue has muscle near its middle, and fat far below."""
+    brightest = flesh.quantile(1 - 2 * LEAST_TISSUE)
+    fatty = float((flesh.intensity < brightest - NARROW * width).mean())
+    if abs((brightest - floor) / width - 0.5) > CENTRED or fatty < 2 * LEAST_TISSUE:
+        return None
+    fat, muscle = flesh.quantile(fatty / 2), flesh.quantile((1 + fatty) / 2)
+    return GreyScale(muscle, (MUSCLE - FAT) / (muscle - fat), floor, ("fat",))
+
+
+def _scale(
+    subsample: Subsample, flat: _Flat, medium: float, darkest: float, brightest: float, clipped: bool
+) -> GreyScale | None:
+    """Bone, fat and air each suggest a gain. The middle one is taken, and fat, which no window clips, counts twice."""
+    intensity = subsample.intensity
+    mineral = intensity[intensity > medium + max(FLANK * (brightest - medium), 5 * flat.noise)] - medium
+    if len(mineral) <= LEAST_MINERAL * len(intensity):
+        return None
+    by_bone = DENSE / float(np.quantile(mineral, DENSE_QUANTILE))
+    gains = _by_darker_peaks(intensity, medium, darkest, brightest, by_bone)
+    calibrated = tuple(name for name, gain in gains.items() if 0.75 < gain < 1.33)
+    for water in WATER_LEVELS if calibrated else ():
+        if abs(medium - water - MUSCLE) < SPREAD:
+            return GreyScale(water + MUSCLE, 1.0, darkest, calibrated)
+    votes = [by_bone, *gains.values(), *(gain for name, gain in gains.items() if name == "fat")]
+    if clipped and gains.get("air", 0) > by_bone:  # air may lie far below the window
+        votes.remove(gains["air"])
+    grey = GreyScale(medium, float(np.exp(np.median(np.log(votes)))), darkest, tuple(gains))
+    spread = SPREAD / grey.gain
+    if "fat" not in gains and flat.noise < spread and flat.share(grey.intensity(FAT), spread) > LEAST_TISSUE:
+        return grey._replace(signs=(*gains, "fat"))
+    return grey
+
+
+def _by_darker_peaks(
+    intensity: np.ndarray, medium: float, darkest: float, brightest: float, by_bone: float
+) -> dict[str, float]:
+    """The gain that air and fat each suggest, if the histogram has a peak about where bone says that it should."""
     bins = ((intensity - darkest) * (BINS / (brightest - darkest)) + 0.5).clip(0, BINS).astype(int)
     counts = np.convolve(np.bincount(bins, minlength=BINS + 1), np.hanning(9), "same")
     highest_near = sliding_window_view(np.pad(counts, 6), 13).max(axis=1)
     peaks = np.flatnonzero((counts == highest_near) & (counts > 1e-3 * counts.sum()))
-    return _Histogram(counts, np.linspace(darkest, brightest, BINS + 1), peaks)
-
-
-def _muscle(histogram: _Histogram) -> float | None:
-    """The highest peak that has one of fat where air, or the Hounsfield scale itself, says that it should be."""
-    counts, levels, peaks = histogram
-    found = []
-    for fat, muscle in combinations(peaks.tolist(), 2):
-        level, lower = float(levels[muscle]), min(counts[fat], counts[muscle])
-        heights = [level - levels[peaks[0]], *[MUSCLE - AIR] * (abs(level - MUSCLE) < OFF_SCALE)]
-        placed = any(FAT_SHARE[0] < (level - levels[fat]) / height < FAT_SHARE[1] for height in heights)
-        if (
-            placed
-            and lower > LEAST_FLESH * counts[peaks[1:]].max()
-            and lower > DARKER_PEAKS["fat"][-1] * counts[fat:muscle].min()
-        ):
-            found.append((lower, level))
-    return max(found)[1] if found else None
-
-
-def _in_a_narrow_window(histogram: _Histogram, floor: float) -> GreyScale | None:
-    """A window for soft tissue has muscle near its middle, and fat far below."""
-    counts, levels, peaks = histogram
-    places = (levels - floor) / (levels[-1] - floor)
-    found = [
-        (min(counts[fat], counts[muscle]), levels[fat], levels[muscle])
-        for fat, muscle in combinations(peaks[places[peaks] > FLANK / 2].tolist(), 2)
-        if abs(places[muscle] - 0.5) < CENTRED
-        and NARROW[0] < places[muscle] - places[fat] < NARROW[1]
-        and min(counts[fat], counts[muscle]) > DARKER_PEAKS["fat"][-1] * counts[fat:muscle].min()
-    ]
-    if not found:
-        return None
-    _, fat, muscle = map(float, max(found))
-    return GreyScale(muscle, (MUSCLE - FAT) / (muscle - fat), floor, ("fat",))
-
-
-def _medium(histogram: _Histogram, subsample: Subsample) -> _Peak | None:
-    """The brightest narrow peak that has a long, low tail above it."""
-    counts, levels, peaks = histogram
-    for peak in peaks[::-1].tolist():
-        room = BINS - peak
-        flank = peak + round(FLANK * room) + 2
-        if flank >= BINS or counts[peak] < LEAST_PEAK * counts[max(0, peak - room // 4) : peak + 1].max():
-            continue
-        # Noise widens a peak, so its flank is measured from where it has halved.
-        half = int((counts[peak:] < counts[peak] / 2).argmax())
-        tail = counts[flank + half :]
-        steep = counts[peak] > STEEPEST_BONE * tail.max(initial=0)
-        if half < room / 8 and steep and counts[peak:flank].sum() > tail.sum() / 2:
-            width = float(levels[1] - levels[0])
-            near = np.abs(subsample.intensity - levels[peak]) <= (half + 4) * width
-            noise = float(np.quantile(subsample.gradient[near], 0.3)) * subsample.step
-            # Where noise has merged fat and muscle into one peak, muscle lies on its bright side.
-            level = float(np.median(subsample.intensity[near])) + max(0.0, (half - 3) * width - 1.5 * noise)
-            return _Peak(level, half * width, noise)
-    return None
-
-
-def _scale(histogram: _Histogram, intensity: np.ndarray, medium: float, noise: float) -> GreyScale | None:
-    """Bone, fat and air each suggest a gain. The middle one is taken, and fat, which no window clips, counts twice."""
-    counts, levels, peaks = histogram
-    mineral = intensity[intensity > medium + max(FLANK * (levels[-1] - medium), 5 * noise)] - medium
-    if len(mineral) <= LEAST_MINERAL * len(intensity):
-        return None
-    by_bone, gains = DENSE / float(np.quantile(mineral, DENSE_QUANTILE)), {}
+    levels, gains = np.linspace(darkest, brightest, BINS + 1), {}
     below, own = medium - levels[peaks], int(levels.searchsorted(medium))
-    valleys = np.array([counts[peak : max(peak, own) + 1].min() for peak in peaks])
+    valleys = np.array([counts[peak : max(peak, own) + 1].min() for peak in peaks.tolist()])
     for name, (value, least, most, prominence) in DARKER_PEAKS.items():
         found = (below * by_bone > least) & (below * by_bone < most) & (counts[peaks] > prominence * valleys)
         found[:1] &= name == "air" or "air" not in gains  # one peak is not both
         if found.any():
             gains[name] = (MUSCLE - value) / float(below[found][counts[peaks][found].argmax()])
-    calibrated = tuple(name for name, gain in gains.items() if 0.75 < gain < 1.33)
-    for water in WATER_LEVELS if calibrated else ():
-        if abs(medium - water - MUSCLE) < OFF_SCALE:
-            return GreyScale(water + MUSCLE, 1.0, float(levels[0]), calibrated)
-    votes = [by_bone, *gains.values(), *(gain for name, gain in gains.items() if name == "fat")]
-    return GreyScale(medium, float(np.exp(np.median(np.log(votes)))), float(levels[0]), tuple(gains))
+    return gains

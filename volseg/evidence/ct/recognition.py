@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from volseg.core.volume import Volume
-from volseg.evidence.ct.calibration import DENSE_QUANTILE, FAT, MUSCLE, GreyScale, calibrate, is_clipped
+from volseg.evidence.ct.calibration import DENSE_QUANTILE, FAT, MUSCLE, GreyScale, calibrate
 from volseg.evidence.ct.masked import unmasked
 from volseg.evidence.ct.network import Reading, WorkingScan
 from volseg.features.samples import SMOOTHING
@@ -30,11 +30,11 @@ CUBE, CUBES = 48, 4
 """The edge and the number of the cubes that are looked at."""
 MINERAL = 250.0
 """Hounsfield units that the middle of a cube exceeds."""
-EVEN, EVEN_DRY = 0.57, 0.75
-"""Mineral whose median is this share of its dense quantile is an even material: bone is mostly spongy or thin. The
-second is for what lies in air alone, as a long bone in a museum does."""
+EVEN, EVEN_DRY = (0.57, DENSE_QUANTILE), (0.8, 0.8)
+"""Mineral whose median is this share of this quantile is an even material: bone is mostly spongy or thin. The second is
+for what lies in air alone: a long bone in a museum, or a casting with denser parts in it."""
 LIKELY = 1.5
-"""The log odds that most cubes must reach for each doubt: other units than Hounsfield's, and even mineral."""
+"""The log odds that most cubes must reach if there is a doubt: other units than Hounsfield's, or even mineral."""
 
 
 def recognise(
@@ -50,19 +50,17 @@ def recognise(
     if not grey and not certain and darkest > FAT:
         return None
     grey = grey or GreyScale(MUSCLE, 1.0, darkest, ("fat",))
-    in_hounsfield_units = grey.gain == 1 and "air" in grey.signs
-    in_flesh = in_hounsfield_units and "fat" in grey.signs
+    in_hounsfield_units = grey.gain == 1 and bool(grey.signs)
     mineral = subsample.intensity[_is_mineral(subsample, grey)] - grey.medium
-    even = not len(mineral) or _is_even(mineral, EVEN if grey.signs else EVEN_DRY)
-    windowed = even and "fat" in grey.signs and is_clipped(subsample)  # which makes bone look even too
-    if even and not (in_flesh or windowed or certain):
+    even = not len(mineral) or _is_even(mineral, *(EVEN if grey.signs else EVEN_DRY))
+    if even and not ("fat" in grey.signs or certain):  # a shaft is even too, and so is all bone in a window
         return None
     scan = _working_scan(volume, grey, subsample, workspace)
-    if certain or (in_flesh and not even):
+    if certain or (grey[:2] == (MUSCLE, 1) and grey.signs == ("air", "fat") and not even):
         return scan, "air, fat and muscle lie at their Hounsfield values"
     likeness = [reading.likeness for reading in _readings(scan, subsample, workspace)]
     doubters = 0.5 if grey.signs else 0.25  # parts of an MRI pass for dry bone
-    if likeness and np.quantile(likeness, doubters) > LIKELY * (windowed + (not in_hounsfield_units)):
+    if likeness and np.quantile(likeness, doubters) > LIKELY * (even or not in_hounsfield_units):
         return scan, "its dense parts have the walls and the core of bone"
     return None
 
@@ -74,8 +72,8 @@ def _is_mineral(subsample: Subsample, grey: GreyScale) -> np.ndarray:
     )
 
 
-def _is_even(mineral: np.ndarray, share: float) -> bool:
-    median, dense = np.quantile(mineral, [0.5, DENSE_QUANTILE])
+def _is_even(mineral: np.ndarray, share: float, quantile: float) -> bool:
+    median, dense = np.quantile(mineral, [0.5, quantile])
     return bool(median > share * dense)
 
 
