@@ -103,6 +103,7 @@ EVEN_BONES = {
     "bone window": ("knee_a", _in_bytes(-450.0, 1050.0)),
     "dry shafts": ("knee_a", _dry),
     "a slab of shafts": ("legs", lambda scan, truth, spacing: (scan[150:190], truth[150:190], spacing)),
+    "a slab of ankles": ("legs", lambda scan, truth, spacing: (scan[:26], truth[:26], spacing)),
 }
 
 

@@ -104,7 +104,8 @@ def calibrate(volume: Volume, subsample: Subsample) -> GreyScale | None:
         outside = darkest if around.noise else around.quantile(0.5)  # marrow is darker than a mask of 0
         if in_a_window or not is_bare(volume, few, outside, flesh.quantile(0.5)):
             grey = _scale(few, flesh, flesh.quantile(1 - 4 * LEAST_TISSUE), darkest, brightest, clipped)
-            if grey and _is_mostly_flesh(flesh, grey):
+            # An ankle is much bone, and no MRI has values so far below 0.
+            if grey and (darkest < LUNG or _is_mostly_flesh(flesh, grey)):
                 return grey
     return _scale(few, around, around.quantile(0.5), darkest, brightest, clipped)
 

@@ -53,7 +53,8 @@ def recognise(
     in_hounsfield_units = grey.gain == 1 and bool(grey.signs)
     mineral = subsample.intensity[_is_mineral(subsample, grey)] - grey.medium
     even = not len(mineral) or _is_even(mineral, *(EVEN if grey.signs else EVEN_DRY))
-    if even and not ("fat" in grey.signs or certain):  # a shaft is even too, and so is all bone in a window
+    # A shaft is even too, and so is all bone in a window.
+    if even and not (in_hounsfield_units or "fat" in grey.signs or certain):
         return None
     scan = _working_scan(volume, grey, subsample, workspace)
     if certain or (grey[:2] == (MUSCLE, 1) and grey.signs == ("air", "fat") and not even):
