@@ -21,7 +21,11 @@ LEAST = 0.4
 
 def within_body(depth: np.ndarray, purity: np.ndarray, weights: Weights) -> np.ndarray:
     """The similarity of each sample to its like one step away: high deep inside, and near 0 where two bodies meet."""
-    return np.maximum(depth - 0.5, 0.5) ** weights.position * (purity * np.float32(1 / 255))
+    alike = depth - 0.5
+    alike.clip(0.5, out=alike)
+    alike **= weights.position
+    alike *= purity * np.float32(1 / 255)
+    return alike
 
 
 def across_faces(first: np.ndarray, second: np.ndarray) -> np.ndarray:
