@@ -5,6 +5,9 @@ import pytest
 from scipy import ndimage
 
 import volseg
+from volseg.evidence.even.end_slices import even_ends
+from volseg.features.subsample import take_subsample
+from volseg.workspace.blocks import Workspace
 
 
 def test_touching_beads_that_a_threshold_fuses_come_apart(pack, overlaps):
@@ -241,3 +244,14 @@ def test_cropping_away_the_far_side_of_a_pack_changes_no_cut(seed, pack):
     pairs, counts = np.unique([whole.ravel(), cropped.ravel()], axis=1, return_counts=True)
     shared = pairs[:, (counts > 30) & pairs.all(axis=0)]
     assert len(set(shared[0])) == len(set(shared[1])) == shared.shape[1] > 10
+
+
+@pytest.mark.parametrize("end", [np.s_[-3:], np.s_[:, :2], np.s_[..., -4:]])
+def test_sampling_again_only_at_an_evened_end_gives_the_same_samples(end):
+    scan = np.random.default_rng(0).normal(1000, 20, (99, 100, 101)).astype("f4")
+    scan[end] *= 2
+    volume, workspace = volseg.Volume(scan, volseg.Grid(scan.shape)), Workspace()
+    evened = even_ends(volume, first := take_subsample(volume, 0.6, workspace), np.array([0, 1000]), workspace)
+    again, anew = (take_subsample(evened, 0.6, workspace, before) for before in (first, None))
+    assert again.intensity.max() < 1200 < first.intensity.max()
+    np.testing.assert_equal(tuple(again), tuple(anew))

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from volseg.core.volume import Box
 from volseg.workspace.blocks import Store
 
 
@@ -14,3 +15,7 @@ class Corrected:
     @property
     def shape(self) -> tuple[int, ...]:
         return self.array.shape
+
+    def changes(self, box: Box) -> bool:
+        """Whether the correction may change a box, which may reach past the scan."""
+        return True

@@ -10,6 +10,7 @@ import numpy as np
 
 from volseg.core.volume import Box, Volume
 from volseg.features import filters
+from volseg.features.corrected import Corrected
 from volseg.features.no_data import PartlyMeasured
 from volseg.features.samples import smoothed
 from volseg.workspace.blocks import Workspace, corner, extent, grown, tiles
@@ -34,7 +35,7 @@ class Subsample(NamedTuple):
     """Samples from all over a scan, as flat arrays.
 
     `values` are the voxels as they are, `laplacian` is in voxels, `rim` marks those where the data end, `voxels` (n, 3)
-    are their places, and `step` is the finest spacing.
+    are their places, `step` is the finest spacing, and `starts` are where the samples of each patch begin.
     """
 
     values: np.ndarray
@@ -44,10 +45,16 @@ class Subsample(NamedTuple):
     rim: np.ndarray
     voxels: np.ndarray
     step: float
+    starts: np.ndarray
+
+    def part(self, rows: slice) -> tuple[np.ndarray, ...]:
+        return tuple(column[rows] for column in self[:-2])
 
     def thinned(self, most: int) -> Subsample:
         every = len(self.intensity) // most + 1
-        return Subsample._make([*(np.ascontiguousarray(column[::every]) for column in self[:-1]), self.step])
+        return Subsample._make(
+            [*map(np.ascontiguousarray, self.part(np.s_[::every])), self.step, -(-self.starts // every)]
+        )
 
     def extremes(self, spare: int) -> tuple[float, float]:
         """The lowest and the highest intensity but for so many. numpy finds two places at once four times as slowly."""
@@ -58,8 +65,8 @@ class Subsample(NamedTuple):
         low, high = self.extremes(self._spare)
         steepest = float(np.partition(self.gradient, -1 - self._spare)[-1 - self._spare]) or 1.0
         high = high if high > low else low + max(1.0, abs(low))
-        rows = ((self.intensity - low) * (INTENSITY_BINS / (high - low))).clip(0, INTENSITY_BINS - 1).astype(int)
-        columns = (self.gradient * (GRADIENT_BINS / steepest)).clip(0, GRADIENT_BINS - 1).astype(int)
+        rows = ((self.intensity - low) * (INTENSITY_BINS / (high - low))).clip(0, INTENSITY_BINS - 1).astype("u2")
+        columns = (self.gradient * (GRADIENT_BINS / steepest)).clip(0, GRADIENT_BINS - 1).astype("u2")
         counts = np.bincount(rows * GRADIENT_BINS + columns, minlength=INTENSITY_BINS * GRADIENT_BINS)
         return Histogram(
             counts.reshape(INTENSITY_BINS, GRADIENT_BINS),
@@ -73,16 +80,29 @@ class Subsample(NamedTuple):
         return len(self.intensity) // 50_000
 
 
-def take_subsample(volume: Volume, smoothing: float, workspace: Workspace) -> Subsample:
-    """Sample a scan, leaving out what lies outside its field of view, with the blur of that edge."""
+def take_subsample(
+    volume: Volume, smoothing: float, workspace: Workspace, before: Subsample | None = None
+) -> Subsample:
+    """Sample a scan, leaving out what lies outside its field of view, with the blur of that edge.
+
+    Of the subsample from `before` its last correction, the patches that this has not changed are kept.
+    """
     patches = tiles(volume.grid.shape, PATCH)
     if len(patches) > MOST_PATCHES:
         patches = [patches[k] for k in np.sort(np.random.default_rng(0).choice(len(patches), MOST_PATCHES, False))]
     share = min(1.0, SAMPLES / min(np.prod(volume.grid.shape, dtype=float), MOST_PATCHES * PATCH**3))
-    parts = workspace.map("Sampling", partial(_sample, volume, smoothing, share), patches)
+    kept = {}
+    if before and isinstance(corrected := volume.array, Corrected):
+        halo = filters.reach(smoothing / volume.grid.aspect) + 1
+        rows = map(slice, before.starts, before.starts[1:])
+        kept = {k: before.part(own) for k, own in enumerate(rows) if not corrected.changes(grown(patches[k], halo))}
+    wanted = [patch for k, patch in enumerate(patches) if k not in kept]
+    fresh = iter(workspace.map("Sampling", partial(_sample, volume, smoothing, share), wanted))
+    parts = [kept.get(k) or next(fresh) for k in range(len(patches))]
     if not any(len(part[0]) for part in parts):  # the field of view is all edge
         return take_subsample(Volume(volume.array, volume.grid), smoothing, workspace)
-    return Subsample._make([*map(np.concatenate, zip(*parts, strict=True)), min(volume.grid.spacing)])
+    starts = np.cumsum([0, *(len(part[0]) for part in parts)])
+    return Subsample._make([*map(np.concatenate, zip(*parts, strict=True)), min(volume.grid.spacing), starts])
 
 
 def _sample(volume: Volume, smoothing: float, share: float, box: Box) -> tuple[np.ndarray, ...]:

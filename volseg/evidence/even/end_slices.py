@@ -11,7 +11,7 @@ import numpy as np
 from volseg.core.volume import Box, Volume
 from volseg.features.corrected import Corrected
 from volseg.features.subsample import Subsample
-from volseg.workspace.blocks import Workspace, whole
+from volseg.workspace.blocks import Workspace, overlap, whole
 
 END = 5
 """Slices at each end that may be off."""
@@ -29,6 +29,11 @@ class _Evened(Corrected):
 
     gains: list[np.ndarray]
     dark: float
+
+    def changes(self, box: Box) -> bool:
+        return any(
+            (gains[part] != 1).any() for gains, part in zip(self.gains, overlap(box, whole(self.shape)), strict=True)
+        )
 
     def __getitem__(self, box: Box) -> np.ndarray:
         values = self.array[box]

@@ -64,7 +64,8 @@ def find_materials(volume: Volume, first: Subsample, last: Trial, workspace: Wor
     notes: list[str] = []
     for undo, note in () if thresholded else CORRECTIONS:
         if len(last.levels) > 1 and (corrected := undo(volume, last.subsample, last.levels, workspace)) is not volume:
-            volume, first = corrected, take_subsample(corrected, SMOOTHING, workspace)
+            before = None if corrected.array is volume.array else first  # a tube changes only what counts as data
+            volume, first = corrected, take_subsample(corrected, SMOOTHING, workspace, before)
             *_, last = trials(volume, first, workspace)
             notes.append(note)
     smoothing, subsample, levels, noise = last

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -65,7 +65,8 @@ class _Beyond:
 def without_tube(volume: Volume, subsample: Subsample, levels: np.ndarray, workspace: Workspace) -> Volume:
     """The scan with no data from a tube's wall outwards; the same object if it shows no tube."""
     for axis, length in enumerate(volume.grid.shape):
-        places, section_at = np.linspace(0, length - 1, SECTIONS).astype(int), partial(_section, volume, axis, levels)
+        places = np.linspace(0, length - 1, SECTIONS).astype(int)
+        section_at = cache(partial(_section, volume, axis, levels))
         if not all(any(map(section_at, pair)) for pair in ((length // 2, length // 3), (0, length - 1))):
             continue
         found = {at: section for at in places.tolist() if (section := section_at(at))}
