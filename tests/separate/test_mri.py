@@ -208,6 +208,14 @@ def test_a_real_knee_has_its_bones_cartilages_and_menisci(real_data):
     assert {each.name for each in result.structures} >= plates | {"femoral cartilage", "patellar cartilage"}
 
 
+def test_no_fascia_hangs_on_a_real_tibia(real_data):
+    knee = volseg.segment(real_data / "scans/knee_mri.nii.gz")
+    away = ndimage.distance_transform_edt(
+        volseg.load(real_data / "scans/knee_mri.labels.nii.gz").array == 0, knee.grid.steps
+    )
+    assert (away[knee.labels == knee.select("tibia")[0]] > 5).sum() < 100
+
+
 def test_loops_of_bowel_are_no_bones(real_data):
     spine = volseg.segment(real_data / "scans/spine_mri_a.nii.gz")
     air, marrow = (spine.material_levels[spine.material_names.index(name)] for name in ("air", "bone"))

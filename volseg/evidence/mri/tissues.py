@@ -86,8 +86,8 @@ class Tissues:
         tissue = np.zeros_like(material)
         for number, store in enumerate(self.findings.shares, BONE):
             if near := self.scan.near(store, box):
-                part, share = within(near, box), self.scan.on_scan(store, near)
-                share = self.marrow.revised(share, near) if self.marrow and number == BONE else share
+                part = within(near, box)
+                share = self.marrow.share(near) if self.marrow and number == BONE else self.scan.on_scan(store, near)
                 share *= share > 0.25  # or it would matter where the box ends
                 np.copyto(tissue[part], number, where=share > most[part])
                 np.maximum(most[part], share, out=most[part])
