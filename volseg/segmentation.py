@@ -24,7 +24,6 @@ from volseg.painting import Paintable
 from volseg.seeds import Seeds, as_seeds
 from volseg.separate.basins import Basins
 from volseg.separate.cuts import Cuts
-from volseg.separate.graph import MASS
 from volseg.separate.painting import painted_over
 from volseg.separate.scope import Scope
 from volseg.workspace.blocks import Progress, Store, Workspace, tiles
@@ -264,10 +263,8 @@ class Segmentation(LabelMap, Paintable):
         old, separation = {self._cut.names[label - 1] for label in labels}, self._cuts.separation
         points = [seed._replace(name=name) if seed.name in old else seed for seed in self.seeds.points]
         painted = tuple(paint._replace(name=name) if paint.name in old else paint for paint in self.seeds.painted)
-        sums, owners = separation.graph.sums, self._cut.labels[: len(separation.graph.sums)]
-        own = np.flatnonzero(np.isin(owners, [k for k in labels if self._cut.names[k - 1] is None]))
-        own = own[np.argsort(-sums[own, MASS] * (separation.graph.labelled[own] > 0), kind="stable")]
-        heaviest = own[np.unique(owners[own], return_index=True)[1]]
+        unseeded = [label for label in labels if self._cut.names[label - 1] is None]
+        heaviest = separation.graph.heaviest(self._cut.labels[: len(separation.graph.sums)], unseeded)
         points += [Seed(name, _as_point(at)) for at in self.grid.to_points(separation.basins.peaks[heaviest])]
         return self.with_seeds(replace(self.seeds, points=tuple(points), painted=painted, notes=()))
 

@@ -10,10 +10,10 @@ import volseg
 from volseg import Grid, Volume
 from volseg.evidence.kinds import choose_kind
 from volseg.evidence.mri.femoral_cartilage import on_the_femur
-from volseg.evidence.mri.network import Findings, tiles_of
+from volseg.evidence.mri.network import SLIVER, TILE, Findings
 from volseg.evidence.mri.tissues import BONE
 from volseg.features.bias_field import fit_gain
-from volseg.workspace.blocks import BLOCK, Workspace, extent, whole
+from volseg.workspace.blocks import BLOCK, Workspace, extent, tiles, whole
 
 SPACING = (1.0, 1.0, 1.5)
 SUPPRESSED = {"skin": 0.5, "fat": 0.25, "muscle": 1.0, "cartilage": 1.5, "cortex": 0.02, "marrow": 0.1}
@@ -224,7 +224,7 @@ def test_loops_of_bowel_are_no_bones(real_data):
 
 @given(st.tuples(*[st.integers(1, 700)] * 3))
 def test_tiles_cover_a_scan_and_none_is_a_sliver(shape):
-    sides = np.array([extent(tile) for tile in tiles_of(shape)])
+    sides = np.array([extent(tile) for tile in tiles(shape, TILE, SLIVER)])
     assert sides.prod(axis=1).sum() == np.prod(shape)
     assert (sides >= np.minimum(shape, BLOCK // 2)).all()
 

@@ -15,7 +15,6 @@ from volseg.cluster.linkage import WEIGHT
 from volseg.core.volume import Box, Grid
 from volseg.separate.basins import Basins
 from volseg.separate.cuts import Cut, Cuts
-from volseg.separate.graph import MASS
 from volseg.separate.scope import Region
 from volseg.separate.separation import Separation
 from volseg.workspace.blocks import Workspace, tiles
@@ -36,7 +35,7 @@ def find_knees(separation: Separation, smallest: int | None, workspace: Workspac
     trusting = Cuts(replace(separation, graph=graph.made_certain(slice(None))), smallest)
     names = _recognised(separation, cut := trusting.at(0.0), separation.basins, workspace)
     labels = cut.labels * (trusting.hierarchy.owners == np.arange(len(cut.labels)))  # no fragment is vouched for
-    heaviest = {int((graph.sums[:, MASS] * (labels == label)).argmax()): name for label, name in names.items()}
+    heaviest = {basin: names[labels[basin]] for basin in graph.heaviest(labels, list(names)).tolist()}
     pieces = [(a, b) for a, b in combinations(heaviest, 2) if heaviest[a] == heaviest[b]]
     graph = graph.made_certain(np.isin(labels, list(names)))
     cuts = Cuts(replace(separation, graph=graph.linked(pieces, graph.links[:, WEIGHT].max(initial=1))), smallest)

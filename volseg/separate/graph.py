@@ -82,6 +82,12 @@ class Graph(NamedTuple):
             (_materials(sums), voxels, voxels * voxel_volume, *means, contact, solidities(sums[:, SHAPE]))
         )
 
+    def heaviest(self, groups: np.ndarray, wanted: list[int]) -> np.ndarray:
+        """Of each wanted group of basins, in rising order, the heaviest basin that has labelled voxels."""
+        own = np.flatnonzero(np.isin(groups, wanted))
+        own = own[np.argsort(-self.sums[own, MASS] * (self.labelled[own] > 0), kind="stable")]
+        return own[np.unique(groups[own], return_index=True)[1]]
+
     def linked(self, pairs: list[tuple[int, int]], weight: float) -> Graph:
         """With links between basins that need not touch."""
         links = np.zeros((len(pairs), self.links.shape[1]), self.links.dtype)

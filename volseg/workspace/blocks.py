@@ -74,12 +74,13 @@ class StageProgress:
         return result
 
 
-def tiles(shape: Sequence[int], size: int | Sequence[int] = BLOCK) -> list[Box]:
-    """Boxes that cover a shape, in C order."""
-    sizes = np.broadcast_to(size, len(shape)).tolist()
-    return list(
-        product(*([slice(a, min(a + s, n)) for a in range(0, n, s)] for n, s in zip(shape, sizes, strict=True)))
-    )
+def tiles(shape: Sequence[int], size: int | Sequence[int] = BLOCK, sliver: int = 0) -> list[Box]:
+    """Boxes that cover a shape, in C order. A remnant of at most `sliver` voxels goes with the box before it."""
+    spans = []
+    for n, edge in zip(shape, np.broadcast_to(size, len(shape)).tolist(), strict=True):
+        starts = [start for start in range(0, n, edge) if not start or n - start > sliver]
+        spans.append(list(map(slice, starts, [*starts[1:], n])))
+    return list(product(*spans))
 
 
 def corner(box: Box) -> np.ndarray:

@@ -42,14 +42,14 @@ def _gain(
     shape: tuple[int, ...], factors: np.ndarray, subsample: Subsample, levels: np.ndarray, degree: int, count: int
 ) -> np.ndarray | None:
     """Two flat samples near each other are mostly of one material, so their ratio is the shading's."""
-    every = slice(None, None, len(subsample.intensity) // count + 1)
-    signal, gradient = subsample.intensity[every] - levels[0], subsample.gradient[every]
+    subsample = subsample.thinned(count)
+    signal, gradient = subsample.intensity - levels[0], subsample.gradient
     solid = np.flatnonzero(signal > np.diff(levels).max() / 2)
     if len(solid) < FEWEST_PAIRS:
         return None
-    roughness = (gradient[solid] * subsample.step + abs(subsample.laplacian[every][solid])) / signal[solid]
+    roughness = (gradient[solid] * subsample.step + abs(subsample.laplacian[solid])) / signal[solid]
     flat = solid[roughness <= np.sort(roughness)[int(FLATTEST * len(solid))]]
-    voxels = subsample.voxels[every][flat].T.astype(int)
+    voxels = subsample.voxels[flat].T.astype(int)
     patches = np.ravel_multi_index(tuple(voxels // PATCH), shape)
     order = np.lexsort((np.random.default_rng(0).random(len(flat)), patches))
     together = patches[order[1:]] == patches[order[:-1]]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import partial
-from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,7 +14,7 @@ from volseg.evidence.networks import WorkingGrid, padded, predict, probability
 from volseg.features.coarse import Coarse
 from volseg.features.filters import smooth_whole
 from volseg.features.resampling import covering, resampled
-from volseg.workspace.blocks import BLOCK, Store, Workspace, extent, grown, occupied, overlap, whole, within
+from volseg.workspace.blocks import BLOCK, Store, Workspace, extent, grown, occupied, overlap, tiles, whole, within
 
 WEIGHTS = Path(__file__).with_name("tissue.onnx")
 TISSUES = ("bone", "femoral cartilage", "patellar cartilage", "tibial cartilage", "meniscus")
@@ -23,6 +22,8 @@ STRIDE, BRIGHT = 16, 2500.0
 """The network takes sides that are multiples of the first, and the brightest tissue at the second."""
 TILE, HALO = (BLOCK, 2 * BLOCK, 2 * BLOCK), 16
 """Working voxels: a tile, which holds whole blocks, and how far round it the network looks."""
+SLIVER = BLOCK // 2
+"""In a last tile as thin as this the network would see too little."""
 PLAIN = 0.73
 HEDGED = 1.25
 """The network's share of cartilage is low by about this factor where a plate is thin, unless it touches another."""
@@ -67,15 +68,9 @@ class WorkingScan(WorkingGrid):
 def search(scan: WorkingScan, body: Coarse, workspace: Workspace) -> Findings:
     """Run the network over the body, and not the air round it."""
     bone, nearness, *others = stores = [workspace.zeros(scan.shape, np.uint8) for _ in range(len(TISSUES) + 1)]
-    parts = workspace.map("Finding bone", partial(_search_tile, scan, body, stores), tiles_of(scan.shape))
+    parts = workspace.map("Finding bone", partial(_search_tile, scan, body, stores), tiles(scan.shape, TILE, SLIVER))
     plain, sums = np.delete(np.sum(parts, axis=0), 1, axis=1)
     return Findings([bone, *others], nearness, plain, sums / plain.clip(1))
-
-
-def tiles_of(shape: tuple[int, ...]) -> list[Box]:
-    """A thin remnant goes with the tile before it: in a tile of its own the network would see too little."""
-    starts = (range(0, max(n - BLOCK // 2, 1), edge) for n, edge in zip(shape, TILE, strict=True))
-    return list(product(*(map(slice, along, [*along[1:], n]) for along, n in zip(starts, shape, strict=True))))
 
 
 def _search_tile(scan: WorkingScan, body: Coarse, stores: list[Store], tile: Box) -> np.ndarray:
@@ -86,11 +81,12 @@ def _search_tile(scan: WorkingScan, body: Coarse, stores: list[Store], tile: Box
         return np.zeros((2, len(stores)))
     reading = scan.read(seen := overlap(grown(kept, HALO), whole(scan.shape)))
     core = within(kept, seen)
-    shares = probability(reading.logits[:, *core])
-    shares[0] = smooth_whole(probability(reading.logits[0]), BONE_BLUR)[core]
+    bone = smooth_whole(probability(reading.logits[0]), BONE_BLUR)[core]
+    nearness, soft = probability(reading.logits[1][core]), probability(reading.logits[2:, *core])
+    shares = [bone, nearness, *soft]
     plain = [reading.image[core][share > PLAIN] for share in shares]
-    alone = (shares[2:] > 0.25).sum(axis=0, dtype=np.uint8) == 1
-    for plate in shares[2:-1]:
+    alone = (soft > 0.25).sum(axis=0, dtype=np.uint8) == 1
+    for plate in soft[:-1]:
         plate[alone] = (HEDGED * plate[alone]).clip(max=1)
     for store, share in zip(stores, shares, strict=True):
         values = np.zeros(extent(tile), np.uint8)

@@ -42,13 +42,12 @@ class Recognised(NamedTuple):
 
 def recognise(volume: Volume, trial: Trial, workspace: Workspace, certain: bool = False) -> Recognised | None:
     """None unless the scan is an MRI, or is `certain` to be and shows some tissue."""
-    subsample, said = trial.subsample, certain or volume.modality == "MR"
-    every = slice(None, None, len(subsample.intensity) // LOOKED_AT + 1)
-    darkest, brightest = np.quantile(subsample.intensity[every], ENDS).tolist()
+    subsample, said = trial.subsample.thinned(LOOKED_AT), certain or volume.modality == "MR"
+    darkest, brightest = np.quantile(subsample.intensity, ENDS).tolist()
     if brightest <= darkest or min(volume.grid.shape) < FEWEST_SLICES or (volume.modality == "CT" and not certain):
         return None
-    signals, levels = ((grey - darkest) / (brightest - darkest) for grey in (subsample.intensity[every], trial.levels))
-    slopes = subsample.gradient[every] * subsample.step / (brightest - darkest)
+    signals, levels = ((grey - darkest) / (brightest - darkest) for grey in (subsample.intensity, trial.levels))
+    slopes = subsample.gradient * subsample.step / (brightest - darkest)
     roughness = np.quantile(slopes[signals > FAINTEST_TISSUE], 0.25)
     off_level = not said and _is_off_level(signals, slopes, levels)
     if not (said or (roughness < GRAINY and (off_level or _is_flat_anywhere(signals, slopes)))):
@@ -57,8 +56,8 @@ def recognise(volume: Volume, trial: Trial, workspace: Workspace, certain: bool 
     odd_size = volume.grid.spacing_known and not HUMAN_SIZES[0] < length < HUMAN_SIZES[1]
     step = HUMAN_STEP if volume.grid.spacing_known and not odd_size else length / KNEE
     scan = WorkingScan(volume, max(step, min(volume.grid.spacing) / 3), darkest, brightest)
-    if not said and not (off_level and roughness < ROUGHEST and _is_cut_out(signals, slopes, subsample.rim[every])):
-        cubes = scan.cubes(subsample.voxels[every][signals > 2 * FAINTEST_TISSUE], CUBES, CUBE)
+    if not said and not (off_level and roughness < ROUGHEST and _is_cut_out(signals, slopes, subsample.rim)):
+        cubes = scan.cubes(subsample.voxels[signals > 2 * FAINTEST_TISSUE], CUBES, CUBE)
         needed = LIKELY + DOUBT * (odd_size + bool(roughness > ROUGH))
         if np.mean(workspace.map("Looking for tissue", partial(_likeness, scan), cubes)) < needed:
             return None
